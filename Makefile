@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint docs wheel-check
+
+demo: $(VENV)/core.stamp
+	$(BIN)/hcga train hcga/Cliff-v0 --measure mean --at-least 0.8 --n-tasks 400 --seed 0
+
+test: $(VENV)/dev.stamp
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
+
+lint: $(VENV)/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/core.stamp: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) --editable .
+	touch $@
+
+# torch goes first and alone, so that nothing else pulls in another build of it.
+$(VENV)/dev.stamp: $(VENV)/core.stamp
+	$(PIP) torch==2.13.0
+	$(PIP) --editable '.[dev]'
+	touch $@
