@@ -1,0 +1,45 @@
+"""Families of tasks for Gymnasium. Importing this package registers their ids."""
+
+from typing import TYPE_CHECKING
+
+from hcga_envs import worlds
+from hcga_envs.lazy import lazy_names
+from hcga_envs.registry import families, family, register
+
+if TYPE_CHECKING:
+    from hcga_envs.core.base import Family
+    from hcga_envs.core.mu import Parameter
+    from hcga_envs.core.tabular import TabularModel
+    from hcga_envs.core.tasks import Task
+    from hcga_envs.engine.definition import CompiledFamily
+    from hcga_envs.engine.jit import rule
+    from hcga_envs.foreign.factories import register_family
+
+__all__ = [
+    "CompiledFamily",
+    "Family",
+    "Parameter",
+    "TabularModel",
+    "Task",
+    "families",
+    "family",
+    "register",
+    "register_family",
+    "rule",
+]
+
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "core.base": ["Family"],
+        "core.mu": ["Parameter"],
+        "core.tabular": ["TabularModel"],
+        "core.tasks": ["Task"],
+        "engine.definition": ["CompiledFamily"],
+        "engine.jit": ["rule"],
+        "foreign.factories": ["register_family"],
+    },
+)
+
+for _id, _definition in worlds.CATALOG.items():
+    register(_id, _definition)

@@ -1,0 +1,1 @@
+"""What every family shares: tasks, μ, streams and tabular models."""

@@ -1,0 +1,77 @@
+"""What every family's `gym.Env` offers beyond Gymnasium's interface."""
+
+import abc
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+
+from hcga_envs.checks import unknown, whole_number
+from hcga_envs.core.streams import Split
+from hcga_envs.core.tasks import Task, TaskLike
+
+if TYPE_CHECKING:
+    from hcga_envs.core.base import Family
+
+Info = dict[str, Any]
+
+
+class TaskEnv(gym.Env[Any, Any], abc.ABC):
+    """Plays tasks drawn from a family's μ.
+
+    Args:
+        split: the name of the stream of tasks. Splits of different names are independent.
+        episodes_per_task: how many episodes each draw from μ lasts.
+
+    Every info has `cost`, `task_id` and `draw`. All episodes of a pinned task share one `draw`.
+    """
+
+    def __init__(
+        self, family: "Family", split: Split, episodes_per_task: int, render_mode: str | None
+    ) -> None:
+        if render_mode is not None and render_mode not in self.metadata["render_modes"]:
+            raise unknown("render_mode", render_mode, self.metadata["render_modes"])
+        self.family, self.split, self.render_mode = family, split, render_mode
+        self.episodes_per_task = whole_number("episodes_per_task", episodes_per_task)
+        self._seeded = False
+
+    @property
+    @abc.abstractmethod
+    def task(self) -> Task:
+        """The task of the current episode, or the pinned one."""
+
+    @abc.abstractmethod
+    def set_task(self, task: TaskLike | None) -> None:
+        """Pin a task for all later episodes, or with None return to μ. Reset before stepping."""
+
+    @abc.abstractmethod
+    def advise(self, mentor: str = "default") -> Any:
+        """Return the action that one of the family's mentors would take now."""
+
+    @abc.abstractmethod
+    def _restart(self, seed: int) -> None:
+        """Go back to the first task and episode of the stream that `seed` names."""
+
+    @abc.abstractmethod
+    def _begin(self) -> tuple[Any, Info]:
+        """Start the next episode."""
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        """Start an episode. A seed restarts the task stream; `options={"task": …}` pins a task."""
+        if options and "task" in options:
+            self.set_task(options["task"])
+        if seed is not None or not self._seeded:
+            seed = None if seed is None else whole_number("seed", seed, low=0)
+            super().reset(seed=seed)
+            self._restart(int(self.np_random.integers(2**63)) if seed is None else seed)
+            self._seeded = True
+        return self._begin()
+
+
+def reset_needed(action: str) -> gym.error.ResetNeeded:
+    return gym.error.ResetNeeded(f"cannot {action} while no episode is running: call reset() first")
+
+
+def outside_space(action: Any, space: gym.Space[Any]) -> ValueError:
+    box = isinstance(space, gym.spaces.Box)
+    remedy = "clip it, as gymnasium.wrappers.ClipAction does" if box else "choose one inside it"
+    return ValueError(f"action {action!r:.200} is outside the action space {space}: {remedy}")

@@ -1,0 +1,124 @@
+"""Tasks as rows of 64-bit words: drawing them, listing them, and reading them as a sequence."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, overload
+
+import numpy as np
+
+from hcga_envs.checks import whole_number
+from hcga_envs.core.arrays import Array, Floats, Ints
+from hcga_envs.core.streams import Split, salt, seed_word
+from hcga_envs.core.tasks import Task
+from hcga_envs.engine import sampling
+from hcga_envs.engine.jit import Rules
+from hcga_envs.engine.layout import field_names
+from hcga_envs.engine.noise import BRANCH
+
+MAX_SAMPLE_WORDS = 2**29  # 4 GiB
+_CHUNK = 2**16
+
+
+class Sampler:
+    """Draws from a `Source` and lists it."""
+
+    def __init__(self, rules: Rules, copy_type: np.dtype[Any], source: sampling.Source) -> None:
+        self.rules, self.copy_type, self.source = rules, copy_type, source
+        self.width: int = copy_type["task_words"].shape[0]
+
+    def draw(self, n: int, seed: int, split: Split, start: int) -> Ints:
+        n = whole_number("the number of tasks", n, 0, MAX_SAMPLE_WORDS // self.width)
+        start = whole_number("start", start, 0, 2**48)
+        words = np.empty((n, self.width), np.int64)
+        stream = self.source, np.uint64(seed_word(seed)), salt(split)
+        for first in range(0, n, _CHUNK):  # Python can hear Ctrl-C between chunks
+            rows = words[first : first + _CHUNK]
+            sampling.draw_tasks(self.rules, self._scratch(), *stream, start + first, rows)
+        return words
+
+    def paths(self) -> tuple[Ints, Floats]:
+        """Return one path through μ's choices for each distinct task, and its probability."""
+        count, ids, weights = sampling.list_paths(*self._listing())
+        if count == np.inf:
+            raise ValueError(
+                "μ is not finite: give each continuous parameter a constant or choices"
+            )
+        if count > sampling.MAX_ENUMERATED:
+            raise ValueError(
+                f"μ has at least {count:,.0f} combinations, past the limit of "
+                f"{sampling.MAX_ENUMERATED:,} that can be listed: narrow it, or sample from it"
+            )
+        possible = np.flatnonzero(weights)
+        _, first, group = np.unique(ids[possible], return_index=True, return_inverse=True)
+        order = np.argsort(first)
+        totals = np.bincount(group, weights[possible])[order]
+        return possible[first[order]], totals / totals.sum()
+
+    def follow(self, paths: Ints) -> Ints:
+        words = np.empty((len(paths), self.width), np.int64)
+        sampling.follow_paths(*self._listing(), np.ascontiguousarray(paths), words)
+        return words
+
+    def _scratch(self) -> Array:
+        return np.zeros(1, self.copy_type)
+
+    def _listing(self) -> tuple[Any, ...]:
+        return self.rules, self._scratch(), np.zeros(1, BRANCH), self.source
+
+
+class Tasks(Sequence[Task]):
+    """Tasks of a compiled family. Each `Task` is built when it is asked for.
+
+    `rows` are the tasks' words or, with `expand`, shorter stand-ins for them. `maker` names the
+    kind of family that vouches for them; any other checks them again.
+    """
+
+    def __init__(
+        self,
+        dtype: np.dtype[Any],
+        rows: Ints,
+        expand: Callable[[Ints], Ints] | None = None,
+        maker: object = None,
+    ) -> None:
+        self.dtype, self._rows, self._expand, self.maker = dtype, rows, expand, maker
+
+    @property
+    def words(self) -> Ints:
+        return self._expand(self._rows) if self._expand else self._rows
+
+    @property
+    def records(self) -> Array:
+        """All the tasks as a read-only structured array: `tasks.records["slip"]`."""
+        records = self.words.view(self.dtype)[:, 0]
+        records.flags.writeable = False
+        return records
+
+    @property
+    def ids(self) -> Ints:
+        ids: Ints = sampling.content_ids(self.words)
+        return ids
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @overload
+    def __getitem__(self, index: int) -> Task: ...
+    @overload
+    def __getitem__(self, index: slice | Array) -> "Tasks": ...
+    def __getitem__(self, index: int | slice | Array) -> "Task | Tasks":
+        if isinstance(index, slice | np.ndarray):
+            # A copy, so that a part handed to a learner holds no reference to the rest.
+            return Tasks(self.dtype, self._rows[index].copy(), self._expand, self.maker)
+        return next(iter(self[np.array([index])]))
+
+    def __iter__(self) -> Iterator[Task]:
+        names = field_names(self.dtype)
+        for first in range(0, len(self), 1024):
+            part = self[first : first + 1024]
+            for values, task_id in zip(part.records.tolist(), part.ids.tolist(), strict=True):
+                yield Task(dict(zip(names, values, strict=False)), task_id)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} tasks>"

@@ -1,0 +1,219 @@
+"""Drawing tasks from μ, and listing them all, in compiled code."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hcga_envs.core import mu
+from hcga_envs.core.arrays import Array, Floats, Ints, Record
+from hcga_envs.core.streams import LABEL_LIMIT
+from hcga_envs.engine.jit import Rules, allocating_kernel, kernel, rule
+from hcga_envs.engine.noise import (
+    chance,
+    follow,
+    is_possible,
+    pick,
+    scramble,
+    subkey,
+    uniform,
+    weighted,
+)
+
+MAX_ENUMERATED = 2**24
+WHOLE, SEEN, UNSEEN = range(3)  # the part of μ to draw from
+TASKS, NOISE, ADVICE = range(3)  # the streams beneath one seed and split
+
+_CONSTANT, _UNIFORM, _LOG_UNIFORM, _TRUNCATED_NORMAL, _INTEGERS, _CHOICE = range(6)
+_LAW = np.dtype(
+    [("kind", "i4"), ("integer", "?"), *((name, "f8") for name in ("low", "high", "mean", "std"))],
+    align=True,
+)
+
+
+class Source(NamedTuple):
+    """μ as arrays. With a `pool` of tasks there are no laws, and `cumulative` weighs the pool."""
+
+    laws: Array
+    choices: Floats
+    cumulative: Floats
+    pool: Ints
+    part: int
+
+    @classmethod
+    def of_laws(cls, laws: Mapping[str, mu.Law], values: np.dtype[Any], part: int) -> "Source":
+        rows = np.zeros(len(laws), _LAW)
+        choices: list[float] = []
+        cumulative: list[float] = []
+        for index, (name, law) in enumerate(laws.items()):
+            integer = values[name].kind == "i"
+            if isinstance(law, mu.Choice):
+                end = len(choices) + len(law.choice)
+                rows[index] = _CHOICE, integer, len(choices), end, 0, 0
+                choices += law.choice
+                cumulative += _cumulative(law.weights, len(law.choice)).tolist()
+            else:
+                kind, *numbers = _encode(law)
+                rows[index] = kind, integer, *numbers
+        no_pool = np.zeros((0, 0), np.int64)
+        return cls(rows, np.array(choices, float), np.array(cumulative, float), no_pool, part)
+
+    @classmethod
+    def of_pool(cls, pool: Ints, weights: Any, part: int) -> "Source":
+        return cls(np.zeros(0, _LAW), np.zeros(0), _cumulative(weights, len(pool)), pool, part)
+
+
+def _cumulative(weights: Any, count: int) -> Floats:
+    sums = np.cumsum(mu.probabilities(weights, count))
+    return sums / float(sums[-1])
+
+
+def _encode(law: mu.Law) -> tuple[int, float, float, float, float]:
+    low, high = law.extremes[0], law.extremes[-1]
+    if low == high:
+        return _CONSTANT, low, low, 0, 0
+    if isinstance(law, mu.TruncatedNormal):
+        # Beyond this reach the density is below e⁻⁴⁰ of its peak, so proposals are wasted there.
+        reach = math.hypot(min(max(law.mean, low), high) - law.mean, 9 * law.std)
+        low, high = max(low, law.mean - reach), min(high, law.mean + reach)
+        return _TRUNCATED_NORMAL, low, high, law.mean, law.std
+    kinds = {mu.Uniform: _UNIFORM, mu.LogUniform: _LOG_UNIFORM, mu.Integers: _INTEGERS}
+    return kinds[type(law)], low, high, 0, 0
+
+
+@rule
+def _draw_value(law: Record, source: Source, noise: Record) -> Any:
+    if law.kind == _UNIFORM:
+        return uniform(noise, law.low, law.high)
+    if law.kind == _CONSTANT:
+        return law.low
+    if law.kind == _INTEGERS:
+        return law.low + pick(noise, int(law.high - law.low) + 1)
+    if law.kind == _CHOICE:
+        first, end = int(law.low), int(law.high)
+        return source.choices[first + weighted(noise, source.cumulative[first:end])]
+    if law.kind == _LOG_UNIFORM:
+        value = math.exp(uniform(noise, math.log(law.low), math.log(law.high)))
+        return min(max(value, law.low), law.high)
+    peak = (min(max(law.mean, law.low), law.high) - law.mean) / law.std
+    while True:
+        value = uniform(noise, law.low, law.high)
+        if not chance(noise, 1 - math.exp((peak**2 - ((value - law.mean) / law.std) ** 2) / 2)):
+            return value
+
+
+@rule
+def content_id(words: Ints) -> int:
+    """Hash a task's words. Each is scrambled on its own, so they overlap in the processor."""
+    total = np.uint64(0)
+    for index in range(len(words)):
+        total += scramble(np.uint64(words[index]) + scramble(np.uint64(index + 1)))
+    return int(np.int64(total % np.uint64(LABEL_LIMIT)))
+
+
+@rule
+def in_part(task_id: Any, part: int) -> Any:
+    """Say whether a task belongs to a part. A quarter of all ids are unseen."""
+    return (part == WHOLE) | ((task_id % 4 == 0) == (part == UNSEEN))
+
+
+@rule
+def _propose_task(rules: Rules, copy: Record, source: Source, noise: Record) -> None:
+    if len(source.pool):
+        load(copy.task_words, source.pool[weighted(noise, source.cumulative)])
+    else:
+        clear(copy.task_words)
+        for index in range(len(source.laws)):
+            law = source.laws[index]
+            value = np.float64(_draw_value(law, source, noise) + 0.0)  # −0 and 0 are one task
+            copy.value_words[index] = np.int64(value) if law.integer else value.view(np.int64)
+        rules.generate(copy.values, copy.task, noise)
+    copy.task_id = content_id(copy.task_words)
+
+
+@rule
+def draw_task(rules: Rules, copy: Record, source: Source, index: int) -> None:
+    """Give `copy` task number `index` of its stream."""
+    copy.noise.counter = subkey(copy.task_key, index)
+    copy.draw = draw_label(copy.task_key, index)
+    while True:
+        _propose_task(rules, copy, source, copy.noise)
+        if in_part(copy.task_id, source.part):
+            return
+
+
+@rule
+def draw_label(task_key: Any, index: int) -> int:
+    """Number the draws of one stream in order, from a random origin."""
+    return int(np.int64(task_key % np.uint64(LABEL_LIMIT // 2))) + index
+
+
+@rule
+def stream_key(seed: Any, salt: Any, stream: int) -> Any:
+    return subkey(subkey(salt, seed), stream)
+
+
+@rule
+def load(words: Ints, source: Ints) -> None:
+    for index in range(len(words)):
+        words[index] = source[index]
+
+
+@rule
+def clear(words: Ints) -> None:
+    for index in range(len(words)):
+        words[index] = 0
+
+
+@kernel
+def draw_tasks(
+    rules: Rules, scratch: Array, source: Source, seed: Any, salt: Any, start: int, words: Ints
+) -> None:
+    copy = scratch[0]
+    copy.task_key = stream_key(seed, salt, TASKS)
+    for row in range(len(words)):
+        draw_task(rules, copy, source, start + row)
+        load(words[row], copy.task_words)
+
+
+@allocating_kernel
+def content_ids(words: Ints) -> Ints:
+    return np.array([content_id(row) for row in words], np.int64)
+
+
+@allocating_kernel
+def list_paths(
+    rules: Rules, scratch: Array, branches: Array, source: Source
+) -> tuple[float, Ints, Floats]:
+    """Try every path through μ's choices. Return their count, and each one's task id and weight.
+
+    Stops as soon as the count is seen to pass `MAX_ENUMERATED`.
+    """
+    copy, branch = scratch[0], branches[0]
+    ids, weights = np.zeros(1, np.int64), np.zeros(1)
+    path, paths = 0, 1.0
+    while path < paths:
+        follow(branch, path)
+        _propose_task(rules, copy, source, branch)
+        paths = max(paths, branch.paths)
+        if paths > MAX_ENUMERATED:
+            break
+        if paths > len(ids):
+            extra = int(paths) - len(ids)
+            ids = np.concatenate((ids, np.zeros(extra, np.int64)))
+            weights = np.concatenate((weights, np.zeros(extra)))
+        if is_possible(branch) and in_part(copy.task_id, source.part):
+            ids[path], weights[path] = copy.task_id, branch.weight
+        path += 1
+    return paths, ids, weights
+
+
+@kernel
+def follow_paths(
+    rules: Rules, scratch: Array, branches: Array, source: Source, paths: Ints, words: Ints
+) -> None:
+    for row in range(len(paths)):
+        follow(branches[0], paths[row])
+        _propose_task(rules, scratch[0], source, branches[0])
+        load(words[row], scratch[0].task_words)

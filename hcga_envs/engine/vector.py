@@ -1,0 +1,170 @@
+"""A compiled family's native `VectorEnv`."""
+
+import copy
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from hcga_envs.checks import unknown
+from hcga_envs.core.arrays import Array, Flags, Floats, Ints
+from hcga_envs.core.streams import Split, fresh_seed, seed_word
+from hcga_envs.core.task_env import Info, reset_needed
+from hcga_envs.core.tasks import Task, TaskLike
+from hcga_envs.engine import stepping
+from hcga_envs.engine.copies import Copies
+
+if TYPE_CHECKING:
+    from hcga_envs.engine.definition import CompiledFamily
+
+_MODES = {
+    AutoresetMode.NEXT_STEP: stepping.NEXT_STEP,
+    AutoresetMode.SAME_STEP: stepping.SAME_STEP,
+    AutoresetMode.DISABLED: stepping.HOLD,
+}
+_RENDER_MODES = ["ansi", "rgb_array"]
+
+Seeds = int | Sequence[int | None] | None
+
+
+class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
+    """Many copies of a compiled family, stepped in one call.
+
+    Seeded with s, copy i equals a single env seeded s + i. `threads` splits each step over that
+    many cores, with identical results; it pays from some ten thousand copies.
+    """
+
+    def __init__(
+        self,
+        family: "CompiledFamily",
+        num_envs: int = 1,
+        *,
+        split: Split = "train",
+        task: TaskLike | Sequence[TaskLike] | None = None,
+        episodes_per_task: int = 1,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        render_mode: str | None = None,
+        threads: int = 1,
+    ) -> None:
+        if render_mode is not None and render_mode not in _RENDER_MODES:
+            raise unknown("render_mode", render_mode, _RENDER_MODES)
+        self.copies = Copies(family, num_envs, split, episodes_per_task, threads)
+        self.family, self.num_envs, self.render_mode = family, self.copies.n, render_mode
+        self.autoreset_mode = read_autoreset_mode(autoreset_mode)
+        self.metadata = {
+            "autoreset_mode": self.autoreset_mode,
+            "render_modes": _RENDER_MODES,
+            "render_fps": family.render_fps,
+        }
+        self.single_observation_space = copy.deepcopy(family.observation_space)
+        self.single_action_space = copy.deepcopy(family.action_space)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._mode = _MODES[self.autoreset_mode]
+        self.copies.seed(_consecutive(fresh_seed(), self.num_envs))
+        self.set_task(task)
+
+    @property
+    def tasks(self) -> Sequence[Task]:
+        """The task of each copy."""
+        return self.copies.tasks
+
+    def set_task(self, task: TaskLike | Sequence[TaskLike] | None) -> None:
+        """Pin one task for all copies or one for each; None returns to μ. Reset before stepping."""
+        self.copies.pin(None if task is None else as_many(task))
+        self._ready = False
+
+    def advise(self, mentor: str = "default", asked: Flags | None = None) -> Array:
+        """Return a mentor's action for each copy that is asked (by default, each running one)."""
+        actions = self.copies.advise(mentor, self.copies.running if asked is None else asked)
+        return actions.astype(self.single_action_space.dtype)
+
+    def reset(self, *, seed: Seeds = None, options: Info | None = None) -> tuple[Any, Info]:
+        """Start episodes. Options: `reset_mask` chooses the copies, and `task` pins tasks."""
+        options = options or {}
+        if "task" in options:
+            self.set_task(options["task"])
+        chosen = np.asarray(options.get("reset_mask", self.copies.everyone))
+        if not (self._ready or chosen.all()):
+            raise reset_needed("reset only some copies")
+        if isinstance(seed, Sequence | np.ndarray):
+            if len(seed) != self.num_envs:
+                raise ValueError(f"give one seed or {self.num_envs}, got {len(seed)}")
+            words = np.array([seed_word(0 if each is None else each) for each in seed], np.uint64)
+            self.copies.seed(words, chosen & [each is not None for each in seed])
+        elif seed is not None:
+            self.copies.seed(_consecutive(seed, self.num_envs), chosen)
+            super().reset(seed=int(seed))
+        obs = self.copies.show(self.copies.reset(chosen))
+        self._ready = True
+        return obs, _masked_info(np.zeros(self.num_envs), self._labels(), chosen)
+
+    def step(self, actions: Any) -> tuple[Any, Floats, Flags, Flags, Info]:
+        copies, mode = self.copies, self._mode
+        if not self._ready or (mode == stepping.HOLD and not copies.running.all()):
+            raise reset_needed("step")
+        shows_task = self.family.observe_task
+        old_tasks = copies.task_vectors() if shows_task and mode == stepping.SAME_STEP else None
+        obs, final_obs, signals, ends, labels = copies.step(actions, mode)
+        terminated, truncated = ends[0], ends[1]
+        if mode == stepping.SAME_STEP and (ended := terminated | truncated).any():
+            info = _info(np.where(ended, 0.0, signals[1]), self._labels(), copies.everyone)
+            info["final_info"] = _masked_info(signals[1], labels, ended)
+            info["final_obs"] = _final_observations(final_obs, old_tasks, ended)
+            info["_final_info"], info["_final_obs"] = ended, ended.copy()
+        else:
+            info = _info(signals[1], labels, copies.everyone)
+        return copies.show(obs) if shows_task else obs, signals[0], terminated, truncated, info
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            return None
+        return tuple(self.copies.render(index, self.render_mode) for index in range(self.num_envs))
+
+    def _labels(self) -> Ints:
+        return np.array([self.copies.records["task_id"], self.copies.records["draw"]])
+
+
+def read_autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
+    """Accept a mode, its value ("NextStep") or its name in either case ("next_step")."""
+    for known in AutoresetMode:
+        if mode in (known, known.value, known.name, known.name.lower()):
+            return known
+    raise unknown("autoreset_mode", mode, [known.value for known in AutoresetMode])
+
+
+def as_many(task: TaskLike | Sequence[TaskLike]) -> Sequence[TaskLike]:
+    return task if isinstance(task, Sequence) and not isinstance(task, str) else [task]
+
+
+def _consecutive(seed: int, count: int) -> Array:
+    if seed_word(seed) == seed < 2**63:
+        return np.arange(count, dtype=np.uint64) + np.uint64(seed)
+    return np.array([seed_word(int(seed) + index) for index in range(count)], np.uint64)
+
+
+def _info(costs: Floats, labels: Ints, present: Flags) -> Info:
+    return {
+        "cost": costs,
+        "_cost": present.copy(),
+        "task_id": labels[0],
+        "_task_id": present.copy(),
+        "draw": labels[1],
+        "_draw": present.copy(),
+    }
+
+
+def _masked_info(costs: Floats, labels: Ints, present: Flags) -> Info:
+    return _info(costs * present, labels * present, present)
+
+
+def _final_observations(obs: Array, tasks: Array | None, ended: Flags) -> Array:
+    """Gymnasium's form: an object array with None for the copies that go on."""
+    final = np.full(len(ended), None, object)
+    rows = obs[ended].tolist() if obs.ndim == 1 else obs[ended]
+    if tasks is not None:
+        rows = [{"observation": o, "task": t} for o, t in zip(rows, tasks[ended], strict=True)]
+    final[ended] = np.fromiter(rows, object, len(rows))
+    return final

@@ -1,0 +1,1 @@
+"""Families made from environments that others wrote."""

@@ -1,0 +1,52 @@
+import os
+import subprocess
+import sys
+
+FAMILY = """
+from gymnasium.spaces import Discrete
+from hcga_envs import CompiledFamily, rule
+from helper import pay
+
+class Toy(CompiledFamily):
+    observation_space = action_space = Discrete(2)
+    state_fields, horizon = [("x", "i4")], 3
+
+    @staticmethod
+    @rule
+    def start(task, state, noise):
+        pass
+
+    @staticmethod
+    @rule
+    def transition(task, state, action, noise):
+        return pay(), 0.0, False
+
+    @staticmethod
+    @rule
+    def observe(task, state, out):
+        out[0] = 0
+"""
+HELPER = "from hcga_envs import rule\n@rule\ndef pay():\n    return {}\n"
+RUN = """
+import sys
+from numba.core import event
+from toy import Toy
+with event.install_recorder("numba:run_pass") as passes:
+    env = Toy().make()
+    env.reset()
+    reward = env.step(0)[1]
+heavy = {"torch", "matplotlib", "pandas", "pygame"} & set(sys.modules)
+print(reward, bool(passes.buffer), sorted(heavy))
+"""
+
+
+def test_a_second_process_compiles_nothing_until_a_called_file_changes(tmp_path):
+    (tmp_path / "toy.py").write_text(FAMILY)
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
+
+    def run(reward):
+        (tmp_path / "helper.py").write_text(HELPER.format(reward))
+        command = [sys.executable, "-c", RUN]
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).strip()
+
+    assert [run(1.0), run(1.0), run(2.0)] == ["1.0 True []", "1.0 False []", "2.0 True []"]

@@ -1,0 +1,66 @@
+import pickle
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import hcga_envs
+
+
+class Dial(gym.Env):
+    observation_space = action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, pay, colour, steps):
+        self.pay, self.colour, self.steps = pay, colour, steps
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.left = self.steps
+        return 0, {"colour": self.colour}
+
+    def step(self, action):
+        self.left -= 1
+        return (
+            int(self.np_random.integers(2)),
+            self.pay / self.steps,
+            not self.left,
+            False,
+            {"cost": 0},
+        )
+
+
+MU = {
+    "pay": {"uniform": [0, 1]},
+    "colour": {"choice": ["red", "blue"]},
+    "steps": {"integers": [1, 3]},
+}
+hcga_envs.register_family("test/Dial-v0", make_env=Dial, mu=MU, return_range=(0, 1))
+
+
+def test_the_env_plays_the_sampled_tasks():
+    env = gym.make("test/Dial-v0")
+    for index, task in enumerate(hcga_envs.family("test/Dial-v0").sample(5, seed=2)):
+        _, info = env.reset(seed=None if index else 2)
+        assert (env.unwrapped.task, info["colour"]) == (task, task.params["colour"])
+        _, reward, *_, info = env.step(0)
+        assert reward == task.params["pay"] / task.params["steps"]
+        assert type(info["cost"]) is float
+
+
+def test_enumeration_partition_and_pickling():
+    family = hcga_envs.family("test/Dial-v0", mu={"pay": {"choice": [0, 0.5, 1, 1.0]}})
+    tasks, probabilities = pickle.loads(pickle.dumps(family)).enumerate()
+    assert len(tasks) == 18
+    assert sorted(set(np.round(probabilities * 24))) == [1, 2]
+    seen, unseen = (set(family.replace(partition=part).sample(300)) for part in ("seen", "unseen"))
+    assert not seen & unseen
+    assert seen | unseen == set(tasks)
+
+
+def test_tasks_that_are_only_seeds_refuse_the_partition():
+    hcga_envs.register_family("test/Seeds-v0", "CartPole-v1", return_range=(0, 500))
+    assert hcga_envs.family("test/Seeds-v0").horizon == 500
+    with pytest.raises(ValueError, match="pass content="):
+        hcga_envs.family("test/Seeds-v0", partition="seen")
+    with pytest.raises(ValueError, match="already registered"):
+        hcga_envs.register_family("test/Seeds-v0", "CartPole-v1", return_range=(0, 500))
