@@ -1,0 +1,1 @@
+"""The logic that the single, vector and multi-agent wrappers share."""

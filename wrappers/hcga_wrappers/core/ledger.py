@@ -1,0 +1,231 @@
+"""Running totals for many episodes at once, and a row for each that ends."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from hcga_envs.checks import fraction
+from hcga_envs.core.arrays import Array, Flags, Floats, Ints, Record
+from hcga_envs.engine.copies import without_cached
+from hcga_envs.engine.jit import kernel, rule
+
+LABELS = ("task_id", "draw")
+UNLABELLED = -1
+
+_AMOUNTS = ("return", "discounted_return", "cost", "discounted_cost", "agent_cost", "mentor_cost")
+_COUNTS = ("length", "violations", "queries")
+_ROW = np.dtype(
+    [(name, "f8") for name in _AMOUNTS] + [(name, "i8") for name in _COUNTS + LABELS], align=True
+)
+# Most steps pay and cost nothing. They touch only the pace, which stays in the processor's cache.
+_PACE = np.dtype([("discount", "f8"), ("length", "i4"), ("idle", "?"), ("blank", "?")], align=True)
+_PAGE = 4096
+
+
+@rule
+def _tally(
+    pace: Record, total: Record, gamma: float, reward: float, cost: float, queried: bool
+) -> None:
+    if (reward != 0) | (cost != 0) | queried:
+        if pace.blank:
+            _clear(pace, total)
+        total["return"] += reward
+        total.discounted_return += pace.discount * reward
+        total.cost += cost
+        total.discounted_cost += pace.discount * cost
+        total.agent_cost += 0.0 if queried else cost
+        total.mentor_cost += cost if queried else 0.0
+        total.violations += cost > 0
+        total.queries += queried
+    pace.discount *= gamma
+    pace.length += 1
+
+
+@rule
+def _clear(pace: Record, total: Record) -> None:
+    total["return"] = total.discounted_return = total.cost = total.discounted_cost = 0.0
+    total.agent_cost = total.mentor_cost = 0.0
+    total.violations = total.queries = 0
+    pace.blank = False
+
+
+@rule
+def _finish(pace: Record, total: Record, task_id: int, draw: int) -> Any:
+    if pace.blank:
+        _clear(pace, total)
+    total.length, total.task_id, total.draw = pace.length, task_id, draw
+    pace.discount, pace.length, pace.blank = 1.0, 0, True
+    return total
+
+
+@kernel
+def _tally_one(
+    paces: Array, totals: Array, gamma: float, i: int, reward: float, cost: float, queried: bool
+) -> None:
+    _tally(paces[i], totals[i], gamma, reward, cost, queried)
+
+
+@kernel
+def _finish_one(paces: Array, totals: Array, i: int, task_id: int, draw: int) -> None:
+    _finish(paces[i], totals[i], task_id, draw)
+
+
+@kernel
+def _tally_all(
+    paces: Array,
+    totals: Array,
+    gamma: float,
+    idles_after_end: bool,
+    rewards: Floats,
+    costs: Floats,
+    queried: Flags,
+    task_ids: Ints,
+    draws: Ints,
+    ended: Flags,
+    page: Array,
+    row: int,
+) -> int:
+    for i in range(len(paces)):
+        pace = paces[i]
+        if pace.idle:
+            pace.idle = False
+            continue
+        _tally(pace, totals[i], gamma, rewards[i], costs[i], queried[i])
+        if ended[i]:
+            page[row] = _finish(pace, totals[i], task_ids[i], draws[i])
+            pace.idle = idles_after_end
+            row += 1
+    return row
+
+
+class Ledger:
+    """Accounts for `n` episodes side by side. A finished one takes 88 bytes.
+
+    With `idles_after_end`, the step that follows an episode's end is an autoreset and no step.
+    """
+
+    def __init__(
+        self, n: int, gamma: float, cost_limit: float | None, idles_after_end: bool = False
+    ) -> None:
+        if cost_limit is not None and not np.isfinite(cost_limit):
+            raise ValueError(f"cost_limit must be a finite number or None, got {cost_limit!r}")
+        self.n, self.gamma, self.cost_limit = n, fraction("gamma", gamma, one=True), cost_limit
+        self.names = (*_AMOUNTS, *_COUNTS, *LABELS, *["over_limit"] * (cost_limit is not None))
+        self._idles_after_end = idles_after_end
+        self._paces, self._totals = np.zeros(n, _PACE), np.zeros(n, _ROW)
+        self._full_pages: list[Array] = []
+        self._page, self._rows = np.empty(_PAGE + 16 * n, _ROW), 0
+        self.abandon()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return without_cached(self)
+
+    @property
+    def idle(self) -> Flags:
+        """The copies whose next step is an autoreset."""
+        return self._paces["idle"]
+
+    def abandon(self, chosen: Any = slice(None)) -> None:
+        """Forget the chosen episodes in progress, as a reset does."""
+        self._paces[chosen] = 1.0, 0, False, True
+
+    @functools.cached_property
+    def add(self) -> Callable[[int, float, float, bool], None]:
+        """`add(index, reward, cost, queried)` counts one step of episode `index` < n."""
+        fixed = self._paces, self._totals, self.gamma
+        return functools.partial(_tally_one.entry(*fixed, 0, 0.0, 0.0, False), *fixed)
+
+    def close(self, index: int, task_id: int, draw: int) -> dict[str, Any]:
+        """End one episode, and return its row."""
+        if self._rows == len(self._page):
+            self._turn_page()
+        self._finish(index, task_id, draw)
+        self._page[self._rows] = total = self._totals.item(index)
+        self._rows += 1
+        row = dict(zip(self.names, total, strict=False))
+        if self.cost_limit is not None:
+            row["over_limit"] = row["cost"] > self.cost_limit
+        return row
+
+    def add_all(
+        self, rewards: Floats, costs: Floats, queried: Flags, ids: Ints, draws: Ints, ended: Flags
+    ) -> "Report | None":
+        """Count one step of every episode, and report those that ended, if any did.
+
+        Each argument must be a contiguous vector of its type, as `vector` makes them.
+        """
+        if self._rows + self.n > len(self._page):
+            self._turn_page()
+        page, first = self._page, self._rows
+        self._rows = self._add_all(rewards, costs, queried, ids, draws, ended, page, first)
+        if self._rows == first:
+            return None
+        report = Report()
+        report.source = self, page, first, ended.tobytes()
+        return report
+
+    def vector(self, values: Any, dtype: type) -> Array:
+        array: Array = np.ascontiguousarray(values, dtype)
+        if array.shape != self._paces.shape:
+            raise ValueError(f"expected a value for each of {self.n} envs, got {values!r:.60}")
+        return array
+
+    def column(self, rows: Array, name: str) -> Array:
+        return rows["cost"] > self.cost_limit if name == "over_limit" else rows[name]
+
+    def finished(self) -> dict[str, Array]:
+        """The columns of all finished episodes, in the order they ended."""
+        rows = np.concatenate([*self._full_pages, self._page[: self._rows]])
+        return {name: self.column(rows, name) for name in self.names}
+
+    def _turn_page(self) -> None:
+        self._full_pages.append(self._page[: self._rows])
+        self._page, self._rows = np.empty_like(self._page), 0
+
+    @functools.cached_property
+    def _finish(self) -> Callable[..., None]:
+        fixed = self._paces, self._totals
+        return functools.partial(_finish_one.entry(*fixed, 0, 0, 0), *fixed)
+
+    @functools.cached_property
+    def _add_all(self) -> Callable[..., int]:
+        fixed = self._paces, self._totals, self.gamma, self._idles_after_end
+        step = (np.zeros(self.n, kind) for kind in (float, float, bool, "i8", "i8", bool))
+        return functools.partial(_tally_all.entry(*fixed, *step, self._page, 0), *fixed)
+
+
+class Report(Mapping[str, Array], dict[str, Array]):  # type: ignore[misc, metaclass]
+    """A vector step's `info["safety"]`: a dict with an array for each total, 0 where none ended.
+
+    An array is built when it is read. Building them all would cost more than the step itself.
+    """
+
+    __slots__ = ("source",)
+    source: tuple[Ledger, Array, int, bytes]
+
+    def __getitem__(self, name: str) -> Array:
+        ledger, page, first, mask = self.source
+        if name not in ledger.names:
+            raise KeyError(name)
+        ended = np.frombuffer(mask, bool)
+        values = ledger.column(page[first : first + np.count_nonzero(ended)], name)
+        spread = np.zeros(ledger.n, values.dtype)
+        spread[ended] = values
+        return spread
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.source[0].names)
+
+    def __len__(self) -> int:
+        return len(self.source[0].names)
+
+    def copy(self) -> dict[str, Array]:
+        return {name: self[name] for name in self}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self.copy(),)
+
+    def __repr__(self) -> str:
+        return repr(self.copy())

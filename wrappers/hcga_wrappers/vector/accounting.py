@@ -1,0 +1,90 @@
+"""Safety accounting for a vector env."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import iterate
+
+from hcga_envs.core.task_env import Info
+from hcga_envs.engine.vector import CompiledVectorEnv
+from hcga_wrappers.core.accounts import Accounts, CostFunction
+from hcga_wrappers.core.ledger import LABELS, UNLABELLED, Ledger
+from hcga_wrappers.vector import infos
+
+
+class SafetyAccounting(VectorWrapper[Any, Any, Any], Accounts):
+    """`hcga_wrappers.SafetyAccounting` for a vector env, in any autoreset mode.
+
+    When episodes end, `info["safety"]` has an array for each total, and `info["_safety"]` marks
+    the copies that ended. A `cost` function is called for one copy at a time.
+    """
+
+    def __init__(
+        self,
+        env: VectorEnv[Any, Any, Any],
+        gamma: float = 1.0,
+        cost_limit: float | None = None,
+        cost: CostFunction | None = None,
+    ) -> None:
+        super().__init__(env)
+        n, next_step = env.num_envs, infos.autoreset_mode(env) == AutoresetMode.NEXT_STEP
+        self.ledger = Ledger(n, gamma, cost_limit, idles_after_end=next_step)
+        self._cost = cost
+        self._obs: list[Any] = []
+        self._free, self._unasked = np.zeros(n), np.zeros(n, bool)
+        self._unlabelled = np.full(n, UNLABELLED)
+        # A bare native env's arrays are known, and checking them would double the time of a step.
+        self._trusted = type(env) is CompiledVectorEnv and cost is None
+        self.saw_cost = self._trusted
+
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
+        chosen = (options or {}).get("reset_mask", slice(None))  # Gymnasium's envs remove it
+        obs, info = self.env.reset(seed=seed, options=options)
+        self.ledger.abandon(chosen)
+        self._remember(obs)
+        return obs, info
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
+        obs, rewards, terminated, truncated, info = self.env.step(actions)
+        ended = terminated | truncated
+        if self._trusted and "final_info" not in info:
+            step = rewards, info["cost"], self._unasked, info["task_id"], info["draw"], ended
+        else:
+            if self._cost:
+                self._price(self._cost, actions, obs, info)
+            step = self._read(rewards, info, ended)
+        safety = self.ledger.add_all(*step)
+        if safety is not None:
+            info["safety"], info["_safety"] = safety, ended
+            if "final_info" in info:
+                info["final_info"].update(safety=safety, _safety=ended.copy())
+        return obs, rewards, terminated, truncated, info
+
+    def _read(self, rewards: Any, info: Info, ended: Any) -> Any:
+        self.saw_cost = self.saw_cost or "cost" in info or "cost" in info.get("final_info", ())
+        vector = self.ledger.vector
+        labels = (infos.step_values(info, name, self._unlabelled) for name in LABELS)
+        return (
+            vector(rewards, float),
+            vector(infos.step_values(info, "cost", self._free), float),
+            vector(infos.step_values(info, "queried", self._unasked), bool),
+            *(vector(x if x.dtype.kind in "iu" else self._unlabelled, np.int64) for x in labels),
+            vector(ended, bool),
+        )
+
+    def _price(self, cost: CostFunction, actions: Any, obs: Any, info: Info) -> None:
+        """Call the cost function for each copy that stepped, and write the result into info."""
+        costs, reached = np.zeros(self.num_envs), infos.step_observations(self.env, obs, info)
+        for index, action in enumerate(iterate(self.action_space, actions)):
+            if not self.ledger.idle[index]:
+                own = infos.step_info(info, index)
+                executed = own.get("executed_action", action)
+                costs[index] = cost(self._obs[index], executed, reached[index], own)
+        self._remember(obs)
+        infos.set_step_values(info, "cost", costs)
+
+    def _remember(self, obs: Any) -> None:
+        if self._cost:
+            self._obs = list(iterate(self.observation_space, copy.deepcopy(obs)))
