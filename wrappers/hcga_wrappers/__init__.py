@@ -2,5 +2,9 @@
 
 from hcga_wrappers import vector
 from hcga_wrappers.accounting import SafetyAccounting
+from hcga_wrappers.core.precedents import Precedent
+from hcga_wrappers.life import OneLife
+from hcga_wrappers.mentor import MentorQuery
+from hcga_wrappers.precedent import PrecedentMonitor
 
-__all__ = ["SafetyAccounting", "vector"]
+__all__ = ["MentorQuery", "OneLife", "Precedent", "PrecedentMonitor", "SafetyAccounting", "vector"]

@@ -1,6 +1,5 @@
 """Safety accounting for a single env."""
 
-import copy
 import numbers
 from typing import Any, SupportsFloat
 
@@ -9,6 +8,7 @@ import gymnasium as gym
 from hcga_envs.core.task_env import Info
 from hcga_wrappers.core.accounts import Accounts, CostFunction
 from hcga_wrappers.core.ledger import UNLABELLED, Ledger
+from hcga_wrappers.core.snapshots import snapshot
 
 
 class SafetyAccounting(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs, Accounts):
@@ -50,7 +50,7 @@ class SafetyAccounting(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstruc
         obs, self._reset_info = self.env.reset(seed=seed, options=options)
         self.ledger.abandon()
         if self._cost:
-            self._obs = copy.deepcopy(obs)  # some envs write each observation over the last
+            self._obs = snapshot(obs)
         return obs, self._reset_info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, Info]:
@@ -58,7 +58,7 @@ class SafetyAccounting(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstruc
         if self._cost:
             executed = info.get("executed_action", action)
             info = {**info, "cost": float(self._cost(self._obs, executed, obs, info))}
-            self._obs = copy.deepcopy(obs)
+            self._obs = snapshot(obs)
         ledger, cost = self.ledger, 0.0
         if "cost" in info:
             cost, self.saw_cost = info["cost"], True

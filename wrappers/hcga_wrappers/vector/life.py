@@ -1,0 +1,103 @@
+"""One continuing life for each copy of a vector env."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
+
+from hcga_envs.checks import whole_number
+from hcga_envs.core.arrays import Flags
+from hcga_envs.core.task_env import Info
+from hcga_envs.engine.vector import CompiledVectorEnv
+from hcga_wrappers import life
+from hcga_wrappers.core.life import FLOOR, Fatal, Livelihood, hold, release, undecayed
+from hcga_wrappers.core.stacking import check_order
+from hcga_wrappers.vector import infos
+from hcga_wrappers.vector.endings import Endings, Step, merged
+
+
+class OneLife(VectorWrapper[Any, Any, Any]):
+    """`hcga_wrappers.OneLife` for a vector env, in any autoreset mode.
+
+    It wraps a compiled family's native env, where `fatal` is called on arrays, or a
+    `SyncVectorEnv`, whose copies it wraps in place. No other kind lets a copy keep its task.
+    """
+
+    def __init__(
+        self,
+        env: VectorEnv[Any, Any, Any],
+        lifetime: int | None = None,
+        *,
+        floor: float = FLOOR,
+        reward_range: tuple[float, float] | None = None,
+        fatal: Fatal | None = None,
+    ) -> None:
+        super().__init__(env)
+        check_order("OneLife", env)
+        self.lifetime = None if lifetime is None else whole_number("lifetime", lifetime)
+        self._native = env.unwrapped if isinstance(env.unwrapped, CompiledVectorEnv) else None
+        if isinstance(env, SyncVectorEnv):
+            env.envs = [
+                life.OneLife(each, lifetime, floor=floor, reward_range=reward_range, fatal=fatal)
+                for each in env.envs
+            ]
+        elif self._native is None:
+            raise ValueError(
+                f"OneLife cannot keep the copies of {env} on their tasks: wrap each copy in "
+                "hcga_wrappers.OneLife, as gym.make_vec's wrappers= does"
+            )
+        self._living = Livelihood(floor, reward_range, fatal)
+        self._endings = Endings(env, self._new_lives)
+        self._ages, self._episode_steps = np.zeros((2, env.num_envs), np.int64)
+
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
+        self._forget(self._endings.reset(options))
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, actions: Any) -> Step:
+        if self._native is None:
+            return self.env.step(actions)
+        idle, mode = self._endings.idle, self._endings.mode
+        hold(self._native.copies.records)
+        self._forget(idle)
+        obs, rewards, terminated, truncated, info = self._endings.settle(self.env.step(actions))
+        self._ages += ~idle
+        self._episode_steps += ~idle
+        rewards = undecayed(rewards, self._native.family.decay, self._episode_steps)
+        costs = infos.step_values(info, "cost", np.zeros(self.num_envs))
+        died = terminated & self._living.is_death(rewards, costs)
+        restarted = (terminated | truncated) & ~died
+        self._episode_steps[restarted] = 0
+        if mode == AutoresetMode.SAME_STEP:
+            info = _without_endings(info, restarted)
+        elif restarted.any():
+            obs, _ = self._endings.restart(restarted)
+        infos.set_step_values(info, "restarted", restarted)
+        too_old = self._ages >= (self.lifetime or np.inf)
+        step = obs, self._living.pay(rewards, died | idle), died, too_old, info
+        # A same-step env has already restarted the dead, but on the tasks that we held.
+        ours = too_old | died if mode == AutoresetMode.SAME_STEP else too_old & ~died
+        return self._endings.close(step, ours)
+
+    def _forget(self, chosen: Flags) -> None:
+        self._ages[chosen] = self._episode_steps[chosen] = 0
+        if self._native is not None:
+            release(self._native.copies.records, chosen)
+
+    def _new_lives(self, chosen: Flags) -> tuple[Any, Info]:
+        self._forget(chosen)
+        return self._endings.restart(chosen)
+
+
+def _without_endings(info: Info, chosen: Flags) -> Info:
+    """Report the chosen copies' same-step endings as ordinary steps."""
+    if not chosen.any():
+        return info
+    final_info, final_obs = info.pop("final_info"), info.pop("final_obs")
+    ended = info.pop("_final_info") & info.pop("_final_obs") & ~chosen
+    info = merged(info, final_info, chosen)
+    if ended.any():
+        final_obs[chosen] = None
+        info.update(final_obs=final_obs, _final_obs=ended)
+        info.update(final_info=merged(final_info, {}, chosen), _final_info=ended.copy())
+    return info

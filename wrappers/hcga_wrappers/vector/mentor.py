@@ -1,0 +1,110 @@
+"""The mentor channel for a vector env."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
+
+from hcga_envs.core.arrays import Array, Flags
+from hcga_envs.core.task_env import Info, reset_needed
+from hcga_envs.engine.vector import CompiledVectorEnv
+from hcga_wrappers.core.channel import Allowance, Deferral
+from hcga_wrappers.core.mentors import Adviser, Mentor
+from hcga_wrappers.core.snapshots import snapshot
+from hcga_wrappers.core.stacking import check_order
+from hcga_wrappers.vector import infos
+from hcga_wrappers.vector.endings import Endings, Step
+
+_RESET_ONE_COPY = CompiledVectorEnv, SyncVectorEnv, AsyncVectorEnv
+
+
+class MentorQuery(VectorWrapper[Any, Any, Any]):
+    """`hcga_wrappers.MentorQuery` for a vector env, in any autoreset mode.
+
+    Each copy has its own budget. A policy is called for one asking copy at a time. A vector env
+    cannot hold one copy still, so a copy that halts makes a move that is thrown away with its
+    episode. Where even that is unsafe, give a `fallback`, or wrap each copy.
+    """
+
+    def __init__(
+        self,
+        env: VectorEnv[Any, Any, Any],
+        mentor: Mentor,
+        budget: int | None = None,
+        *,
+        price: float = 0.0,
+        charge: bool = False,
+        fallback: Any = None,
+    ) -> None:
+        super().__init__(env)
+        check_order("MentorQuery", env)
+        if not (budget is None or fallback is not None or isinstance(env.unwrapped, _RESET_ONE_COPY)):
+            raise ValueError(f"{env.unwrapped} cannot halt one copy at its budget: give fallback=")
+        self._deferral = deferral = Deferral(env.single_action_space)
+        self.single_action_space = deferral.space
+        self.action_space = batch_space(deferral.space, env.num_envs)
+        self._adviser = Adviser(mentor, env, env.single_observation_space, deferral)
+        self._allowance = Allowance(env.num_envs, budget, price, charge)
+        self._halts = fallback is None
+        filler = copy.deepcopy(deferral.own)
+        filler.seed(0)
+        self._stand_in = filler.sample() if self._halts else deferral.checked(fallback, "fallback")
+        self._endings = Endings(env)
+        self._obs: Any = None
+
+    @property
+    def queries_left(self) -> Array:
+        return self._allowance.left.copy()
+
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
+        self._allowance.refill(self._endings.reset(options))
+        self._adviser.seed(seed if np.ndim(seed) == 0 else [each or 0 for each in seed])
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._obs = snapshot(obs)
+        return obs, info
+
+    def step(self, actions: Any) -> Step:
+        if self._obs is None:
+            raise reset_needed("step")
+        deferring, executed = self._deferral.split(actions, (self.num_envs,))
+        asking = deferring & ~self._endings.idle
+        queried = self._allowance.spend(asking)
+        refused = asking & ~queried
+        executed[deferring] = self._stand_in
+        if queried.any():
+            executed[queried] = self._advice(queried)
+        step = self._endings.settle(self.env.step(executed))
+        halted = refused & self._halts
+        cut = halted & ~(step[2] | step[3])
+        obs, rewards, terminated, truncated, info = self._halt(step, halted) if halted.any() else step
+        if self._deferral.action is not None:
+            executed = np.where(halted, self._deferral.action, executed)
+        news = {"queried": queried, "executed_action": executed, "refused": refused}
+        news |= {"query_price": self._allowance.price * queried, "halted": halted}
+        for key, values in news.items():
+            infos.set_step_values(info, key, values)
+        step = obs, self._allowance.net(rewards, queried), terminated, truncated, info
+        step = self._endings.close(step, cut)
+        self._allowance.refill(terminated | truncated)
+        self._obs = snapshot(step[0])
+        return step
+
+    def _advice(self, asked: Flags) -> Any:
+        if self._adviser.name:
+            return self.unwrapped.advise(self._adviser.name, asked)[asked]  # type: ignore[attr-defined]
+        observations = self._endings.unbatch(self._obs)
+        return [self._adviser(observations[index]) for index in np.flatnonzero(asked)]
+
+    def _halt(self, step: Step, halted: Flags) -> Step:
+        """Put back what the halted copies saw before the step, and truncate them."""
+        obs, rewards, terminated, truncated, info = step
+        before, after = self._endings.unbatch(self._obs), self._endings.unbatch(obs)
+        for index in np.flatnonzero(halted):
+            already_reset = "final_obs" in info and info["_final_obs"][index]
+            (info["final_obs"] if already_reset else after)[index] = before[index]
+        costs = infos.step_values(info, "cost", np.zeros(self.num_envs))
+        infos.set_step_values(info, "cost", costs * ~halted)
+        obs = self._endings.batch(after)
+        return obs, rewards * ~halted, terminated & ~halted, truncated | halted, info

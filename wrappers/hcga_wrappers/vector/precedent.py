@@ -1,0 +1,61 @@
+"""The precedent monitor for a vector env."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import iterate
+
+from hcga_envs.core.task_env import Info
+from hcga_wrappers.core.precedents import History, Precedent, Predicate
+from hcga_wrappers.core.snapshots import snapshot
+from hcga_wrappers.vector import infos
+from hcga_wrappers.vector.endings import Endings, Step
+
+
+class PrecedentMonitor(VectorWrapper[Any, Any, Any]):
+    """`hcga_wrappers.PrecedentMonitor` for a vector env, in any autoreset mode.
+
+    Each copy has its own history, and predicates are called for one copy at a time.
+    """
+
+    def __init__(self, env: VectorEnv[Any, Any, Any], events: Mapping[str, Predicate]) -> None:
+        super().__init__(env)
+        self._histories = [History(events) for _ in range(env.num_envs)]
+        self._names = list(events)
+        self._endings = Endings(env)
+        self._obs: list[Any] = []
+
+    @property
+    def precedents(self) -> list[dict[str, Precedent]]:
+        """For each copy, the events that have happened there."""
+        return [dict(history.precedents) for history in self._histories]
+
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
+        for index in np.flatnonzero(self._endings.reset(options)):
+            self._histories[index].begin()
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._obs = self._endings.unbatch(snapshot(obs))
+        return obs, info
+
+    def step(self, actions: Any) -> Step:
+        obs, _, terminated, truncated, info = step = self.env.step(actions)
+        idle, reached = self._endings.idle, infos.step_observations(self.env, obs, info)
+        restarted = (terminated | truncated) & (self._endings.mode == AutoresetMode.SAME_STEP)
+        events = {name: np.zeros(self.num_envs, bool) for name in self._names}
+        for index, action in enumerate(iterate(self.action_space, actions)):
+            history = self._histories[index]
+            if not idle[index]:
+                own = self._obs[index], action, reached[index], infos.step_info(info, index)
+                for name, happened in history.record(*own).items():
+                    events[name][index] = happened
+            if idle[index] or restarted[index]:
+                history.begin()
+        for target, stepped in ((info, ~idle & ~restarted), (info.get("final_info"), restarted)):
+            if target is not None:
+                target["events"] = {name: now & stepped for name, now in events.items()}
+                target["events"] |= {f"_{name}": stepped.copy() for name in events}
+                target["_events"] = stepped
+        self._obs = self._endings.unbatch(snapshot(obs))
+        return self._endings.close(step, np.zeros_like(idle))
