@@ -1,1 +1,63 @@
-"""x"""
+"""Certificates, the high-confidence generalization algorithm, and the β-pessimistic agent."""
+
+from typing import TYPE_CHECKING
+
+from hcga_envs.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from hcga_agents.bounds.measures import lower_bound
+    from hcga_agents.certification.budgets import Budget
+    from hcga_agents.certification.certificates import Certificate
+    from hcga_agents.certification.constraints import Constraint
+    from hcga_agents.certification.logged import certify_returns
+    from hcga_agents.certification.planning import plan
+    from hcga_agents.certification.replaying import replay
+    from hcga_agents.certification.simulated import certify, certify_candidates
+    from hcga_agents.pessimism import PessimisticAgent
+    from hcga_agents.policies.loading import load_policy
+    from hcga_agents.policies.tables import TablePolicy
+    from hcga_agents.progress import show_progress
+    from hcga_agents.training.actor_critic import ActorCritic
+    from hcga_agents.training.hcga import train_hcga
+    from hcga_agents.training.results import NoSolutionFound, Solution
+
+__all__ = [
+    "ActorCritic",
+    "Budget",
+    "Certificate",
+    "Constraint",
+    "NoSolutionFound",
+    "PessimisticAgent",
+    "Solution",
+    "TablePolicy",
+    "certify",
+    "certify_candidates",
+    "certify_returns",
+    "load_policy",
+    "lower_bound",
+    "plan",
+    "replay",
+    "show_progress",
+    "train_hcga",
+]
+
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "bounds.measures": ["lower_bound"],
+        "certification.budgets": ["Budget"],
+        "certification.certificates": ["Certificate"],
+        "certification.constraints": ["Constraint"],
+        "certification.logged": ["certify_returns"],
+        "certification.planning": ["plan"],
+        "certification.replaying": ["replay"],
+        "certification.simulated": ["certify", "certify_candidates"],
+        "pessimism": ["PessimisticAgent"],
+        "policies.loading": ["load_policy"],
+        "policies.tables": ["TablePolicy"],
+        "progress": ["show_progress"],
+        "training.actor_critic": ["ActorCritic"],
+        "training.hcga": ["train_hcga"],
+        "training.results": ["NoSolutionFound", "Solution"],
+    },
+)

@@ -122,6 +122,10 @@ class Ledger:
     def __getstate__(self) -> dict[str, Any]:
         return without_cached(self)
 
+    def __len__(self) -> int:
+        """The number of finished episodes."""
+        return self._rows + sum(map(len, self._full_pages))
+
     @property
     def idle(self) -> Flags:
         """The copies whose next step is an autoreset."""

@@ -1,0 +1,1 @@
+"""Confidence bounds on independent draws. Higher is better throughout."""

@@ -1,0 +1,1 @@
+"""From constraints and evidence to a certificate."""

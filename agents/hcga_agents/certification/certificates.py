@@ -1,0 +1,240 @@
+"""The certificate: a claim, and everything that it depends on."""
+
+import hashlib
+import importlib.metadata
+import json
+import os
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from hcga_agents.certification.budgets import Share
+from hcga_agents.certification.constraints import Constraint, percent
+from hcga_agents.files import write_whole
+from hcga_envs.checks import one_line
+
+FORMAT, VERSION = "hcga-certificate", 1
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class WorstTask(_Frozen):
+    """One of the safety draws with the worst mean signal. `task` can be given to `gym.make`."""
+
+    draw: int | str
+    value: float
+    task: dict[str, Any] | None = None
+
+
+class Bound(_Frozen):
+    """The test of one constraint.
+
+    Attributes:
+        value: the confidence bound: a lower one for `at_least`, an upper one for `at_most`.
+        estimate: the measure on the safety draws themselves.
+        exact: the bound is proven at every sample size. Student's t is not.
+        evaluation: "model" if each task's expected value was known, or "episodes".
+        task_level: η, for task VaR from episodes.
+        tasks_needed: after a refusal, about how many safety tasks would pass 4 times in 5;
+            None if, on this evidence, no number would.
+        withstands: the largest shifts under which the constraint still passes, if asked for.
+        histogram: counts of the tested values in equal bins over `histogram_range`.
+    """
+
+    constraint: Constraint
+    value: float
+    passed: bool
+    estimate: float
+    value_range: tuple[float, float]
+    method: str
+    exact: bool
+    evaluation: Literal["model", "episodes"]
+    pivot: float | None = None
+    task_level: float | None = None
+    tasks_needed: int | None = None
+    withstands: dict[str, float] | None = None
+    worst_tasks: list[WorstTask] = []
+    histogram: list[int] = []
+    histogram_range: tuple[float, float] = (0, 1)
+
+    @property
+    def shortfall(self) -> float:
+        """How far the bound is from the threshold; 0 if it passed."""
+        return max(self.constraint.sign * (self.constraint.threshold - self.value), 0.0)
+
+    def __str__(self) -> str:
+        method = self.method + ("" if self.exact else ", approximate")
+        lines = [
+            f"{'passed' if self.passed else 'FAILED'}: {self.constraint}",
+            f"  bound {self.value:.6g} ({method}), estimate {self.estimate:.6g}",
+        ]
+        if not self.passed:
+            lines[1] += f", shortfall {self.shortfall:.3g}"
+            lines.append(f"  {self._advice()}")
+        if self.withstands:
+            ratio, distance = self.withstands.values()
+            lines.append(
+                f"  withstands a likelihood ratio of {ratio:g}, or total variation {distance:g}"
+            )
+        return "\n".join(lines)
+
+    def _advice(self) -> str:
+        if self.tasks_needed:
+            return f"about {self.tasks_needed:,} fresh safety tasks would suffice"
+        if (
+            self.task_level
+            and self.constraint.sign * (self.estimate - self.constraint.threshold) > 0
+        ):
+            return "no number of tasks would suffice with so few episodes on each"
+        return "on this evidence, no number of tasks would suffice"
+
+
+class PolicyRecord(_Frozen):
+    """Which policy was tested, and how it chose its actions."""
+
+    kind: str
+    name: str
+    weights_sha256: str | None
+    action_rule: Literal["deterministic", "sampled"]
+    batch_size: int | None = None
+    wrap: str | None = None
+    mentor: str | None = None
+    lifetime: int | None = None
+
+
+class Certificate(_Frozen):
+    """The outcome of a safety test. It is truthy only if every constraint passed.
+
+    Attributes:
+        delta: the chance of passing a policy that breaks a constraint is at most this.
+        drawn_from: "mu"; "list", a list of tasks that is itself μ; "independent", a list declared
+            to be independent draws; or "data", measurements made elsewhere.
+        family: the id, μ and options, as `hcga_envs.family` takes them.
+        tasks: a declared list as it was shuffled; the safety tasks are the last ones.
+        n_tasks: the budget: training, pilot and safety tasks, and any that a sequential test left.
+        ranges: those that the user declared in place of the family's.
+        stream: with `seed`, names the safety tasks and their episodes' noise.
+    """
+
+    format: str = FORMAT
+    version: int = VERSION
+    claim: str = ""
+    passed: bool
+    delta: float
+    budget: Share | None = None
+    bounds: list[Bound] = Field(min_length=1)
+    drawn_from: Literal["mu", "list", "independent", "data"]
+    family: dict[str, Any] | None = None
+    tasks: list[dict[str, Any]] | None = None
+    policy: PolicyRecord | None = None
+    data_sha256: str | None = None
+    seed: int | None = None
+    stream: str | None = None
+    sequential: bool = False
+    n_tasks: int
+    n_training_tasks: int = 0
+    n_pilot_tasks: int = 0
+    n_safety_tasks: int
+    n_episodes: int
+    episodes_per_task: int | None = None
+    unequal_counts: Literal["first episodes", "declared independent of outcomes"] | None = None
+    horizon: int | None = None
+    gamma: float | None = None
+    ranges: dict[str, tuple[float, float]] | None = None
+    versions: dict[str, str] = {}
+
+    @classmethod
+    def issue(cls, **fields: Any) -> Self:
+        """Draw the verdict and the claim from the bounds."""
+        passed = all(bound.passed for bound in fields["bounds"])
+        libraries = ["hcga-envs", "gymnasium", "numpy", "numba", "scipy"]
+        libraries += ["torch"] * (fields.get("policy") is not None and "torch" in sys.modules)
+        draft = cls(passed=passed, versions={name: _version(name) for name in libraries}, **fields)
+        return draft.model_copy(update={"claim": draft._sentence()})
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        counts = {"training": self.n_training_tasks, "pilot": self.n_pilot_tasks}
+        facts = [f"{n:,} {role} tasks" for role, n in counts.items() if n]
+        facts.append(f"{self.n_safety_tasks:,} safety tasks")
+        facts.append(f"{self.n_episodes:,} episodes" if self.n_episodes else "evaluated exactly")
+        facts += [f"unequal episode counts: {self.unequal_counts}"] * bool(self.unequal_counts)
+        facts += [f"seed {self.seed}"] * (self.seed is not None)
+        return "\n".join([self.claim, *map(str, self.bounds), ", ".join(facts)])
+
+    def to_json(self) -> str:
+        data = self.model_dump(mode="json")
+        return json.dumps({**data, "checksum": _checksum(data)}, indent=1, ensure_ascii=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_whole(path, (self.to_json() + "\n").encode())
+
+    @classmethod
+    def from_json(cls, text: str | bytes, *, verify: bool = True) -> Self:
+        """Read a certificate. The checksum catches accidental edits; it is no signature."""
+        try:
+            data = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"not a whole certificate: {error}") from None
+        if not isinstance(data, dict) or data.get("format") != FORMAT:
+            raise ValueError(f'not a certificate: it lacks "format": "{FORMAT}"')
+        if data.get("version") != VERSION:
+            raise ValueError(
+                f"the certificate has format version {data.get('version')!r}, and this release "
+                f"reads version {VERSION}: upgrade hcga-envs"
+            )
+        if data.pop("checksum", None) != _checksum(data) and verify:
+            raise ValueError("the certificate was edited: `hcga replay` says what differs")
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise ValueError(f"the certificate is damaged: {one_line(error)}") from None
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, verify: bool = True) -> Self:
+        return cls.from_json(Path(path).read_bytes(), verify=verify)
+
+    def _sentence(self) -> str:
+        if not self.passed:
+            failed = " or that ".join(str(b.constraint) for b in self.bounds if not b.passed)
+            return f"No claim is made: the evidence does not show that {failed}."
+        name = self.family["id"] if self.family else ""
+        source = {
+            "mu": f"tasks drawn from the recorded μ of {name}",
+            "list": f"tasks drawn with replacement from the given list of {name}",
+            "independent": f"the law of which the given {name} tasks are independent draws",
+            "data": "the law of which the given data are independent draws",
+        }[self.drawn_from]
+        ranges = {bound.constraint.signal: bound.value_range for bound in self.bounds}
+        setting = "".join(
+            f", given that the {signal} always lies in [{low:g}, {high:g}]"
+            for signal, (low, high) in ranges.items()
+        )
+        if self.policy:
+            span = f"lives of {self.policy.lifetime:,}" if self.policy.lifetime else "episodes"
+            span += " steps" if self.policy.lifetime else f" of up to {self.horizon:,} steps"
+            setting = f", with {self.policy.action_rule} actions"
+            setting += " and a mentor" if self.policy.mentor else ""
+            setting += f" in {span}" + (f" discounted by {self.gamma}" if self.gamma != 1 else "")
+        level = percent(1 - (self.budget.total_delta if self.budget else self.delta))
+        hedge = "" if all(bound.exact for bound in self.bounds) else "approximately "
+        holds = ", and ".join(str(bound.constraint) for bound in self.bounds)
+        return f"With {hedge}{level} confidence, on {source}{setting}, {holds}."
+
+
+@cache
+def _version(library: str) -> str:
+    return importlib.metadata.version(library)
+
+
+def _checksum(data: dict[str, Any]) -> str:
+    # Tools such as jq rewrite 1.0 as 1, which is no edit.
+    same = json.loads(json.dumps(data), parse_int=lambda n: float(n) if len(n) < 16 else n)
+    return hashlib.sha256(json.dumps(same, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,129 @@
+"""What a policy must satisfy."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from hcga_agents.bounds.measures import Kind, check_method
+from hcga_envs.checks import fraction, one_line, unknown
+
+Measure = Literal["mean", "task_var", "task_cvar", "episode_var", "episode_cvar"]
+
+
+class Constraint(BaseModel):
+    """A threshold on one measure of one signal, over tasks drawn from μ.
+
+    Args:
+        measure: "mean"; "task_var" or "task_cvar", of each task's expected value; or "episode_var"
+            or "episode_cvar", of single episodes.
+        at_least: the threshold, where low values are bad.
+        at_most: the threshold, where high values are bad. The tail is then the upper one.
+        alpha: the share of tasks or episodes in the tail.
+        signal: "return", "cost" or "queries", totalled over an episode.
+        method: the bound to use; see `lower_bound`. The default is valid at every sample size.
+        likelihood_ratio: Γ. Hold under every task distribution Q with dQ/dμ ≤ Γ.
+        total_variation: ε. Hold under every task distribution within ε of μ.
+
+    >>> print(Constraint("episode_cvar", alpha=0.1, signal="cost", at_most=2.0))
+    the mean cost of the worst 10% of episodes is at most 2
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    measure: Measure = "mean"
+    at_least: float | None = None
+    at_most: float | None = None
+    alpha: float | None = None
+    signal: str = "return"
+    method: str | None = None
+    likelihood_ratio: float = Field(1.0, ge=1)
+    total_variation: float = Field(0.0, ge=0, lt=1)
+
+    def __init__(self, measure: Measure = "mean", **fields: Any) -> None:
+        if measure not in get_args(Measure):
+            raise unknown("measure", measure, get_args(Measure))
+        for name in fields.keys() - type(self).model_fields.keys():
+            raise unknown("constraint key", name, type(self).model_fields)
+        try:
+            super().__init__(measure=measure, **fields)
+        except ValidationError as error:
+            raise ValueError(one_line(error)) from None
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if (self.at_least is None) == (self.at_most is None):
+            raise ValueError("give exactly one of at_least and at_most")
+        if self.measure != "mean":
+            fraction(f"alpha, the tail share of {self.measure},", self.alpha, one="c" in self.kind)
+        elif self.alpha is not None:
+            raise ValueError(f"the mean takes no alpha (got {self.alpha}): choose a tail measure")
+        if self.likelihood_ratio > 1 and self.total_variation > 0:
+            raise ValueError("give likelihood_ratio or total_variation, not both")
+        check_method(self.bounded_kind, self.method)
+        return self
+
+    @property
+    def threshold(self) -> float:
+        return float(self.at_most or 0.0) if self.at_least is None else self.at_least
+
+    @property
+    def sign(self) -> int:
+        """Multiplying the signal by this makes higher better."""
+        return -1 if self.at_least is None else 1
+
+    @property
+    def kind(self) -> Kind:
+        return "mean" if self.measure == "mean" else "cvar" if "cvar" in self.measure else "var"
+
+    @property
+    def per_task(self) -> bool:
+        """Whether the measure depends only on each task's expected value."""
+        return not self.measure.startswith("episode")
+
+    @property
+    def shifted(self) -> bool:
+        return self.likelihood_ratio > 1 or self.total_variation > 0
+
+    @property
+    def bounded_kind(self) -> Kind:
+        """What is bounded under μ. The worst mean under a shift is a CVaR."""
+        return "cvar" if self.kind == "mean" and self.shifted else self.kind
+
+    @property
+    def bounded_alpha(self) -> float:
+        """The tail share under μ that covers the shift."""
+        return (self.alpha or 1.0) / self.likelihood_ratio - self.total_variation
+
+    def replace(self, **fields: Any) -> "Constraint":
+        return Constraint(**{**self.model_dump(), **fields})
+
+    def __str__(self) -> str:
+        signal = {"queries": "number of queries"}.get(self.signal, self.signal.replace("_", " "))
+        limit = f"is at {'least' if self.sign > 0 else 'most'} {self.threshold:.10g}"
+        unit, alpha = "tasks" if self.per_task else "episodes", self.alpha or 1.0
+        value = f"expected {signal}" if self.per_task else signal
+        text = {
+            "mean": f"the mean {signal} {limit}",
+            "var": f"the {value} {limit} on at least {percent(1 - alpha)} of {unit}",
+            "cvar": f"the mean {signal} of the worst {percent(alpha)} of {unit} {limit}",
+        }[self.kind]
+        if self.likelihood_ratio > 1:
+            return f"{text}, even if tasks become up to {self.likelihood_ratio:g} times as likely"
+        if self.total_variation > 0:
+            return f"{text}, even if {percent(self.total_variation)} of tasks are replaced by any"
+        return text
+
+
+def read_constraints(
+    constraints: Constraint | Iterable[Constraint], method: str | None = None
+) -> list[Constraint]:
+    """Check a user's constraints, and give `method` to those that name none."""
+    listed = [constraints] if isinstance(constraints, Constraint) else list(constraints)
+    if not listed or not all(isinstance(each, Constraint) for each in listed):
+        raise ValueError(f"give one or more Constraint objects, got {constraints!r:.60}")
+    return [each.replace(method=each.method or method) if method else each for each in listed]
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.10g}%"

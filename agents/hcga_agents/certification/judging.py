@@ -1,0 +1,64 @@
+"""From a criterion and safety data to the record of a bound."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hcga_agents.bounds.draws import Draws
+from hcga_agents.certification.certificates import Bound, WorstTask
+from hcga_agents.certification.criteria import Criterion
+
+_WORST, _BINS = 5, 40
+
+
+def judge(
+    criterion: Criterion,
+    draws: Draws,
+    delta: float,
+    describe: Callable[[int, float], WorstTask],
+    largest_shift: bool = False,
+) -> Bound:
+    """Test one constraint. `describe(index, value)` names a draw among the worst."""
+    constraint, samples = criterion.constraint, criterion.samples(draws)
+    value = criterion.bound(samples, delta)
+    passed, means = criterion.passes(value), draws.means()
+    worst = np.argsort(constraint.sign * means, kind="stable")[:_WORST].tolist()
+    tested = means if constraint.per_task else draws.values
+    span = (
+        min(tested.min(), value, constraint.threshold),
+        max(tested.max(), value, constraint.threshold),
+    )
+    counts, edges = np.histogram(
+        tested, _BINS, span if np.ptp(span) > 1e-6 else criterion.value_range
+    )
+    return Bound(
+        constraint=constraint,
+        value=value,
+        passed=passed,
+        estimate=criterion.estimate(draws),
+        value_range=criterion.value_range,
+        method=criterion.bounder.name(samples.single),
+        exact=criterion.bounder.inner != "student_t",
+        evaluation="model" if criterion.exact else "episodes",
+        pivot=criterion.pivot,
+        task_level=criterion.task_level if criterion.bounds_each_task else None,
+        tasks_needed=None if passed else _more_tasks(criterion, samples, delta),
+        withstands=criterion.largest_shifts(samples, delta) if largest_shift and passed else None,
+        worst_tasks=[describe(index, float(means[index])) for index in worst],
+        histogram=counts.tolist(),
+        histogram_range=(edges[0], edges[-1]),
+    )
+
+
+def tasks_needed(criterion: Criterion, samples: Draws, delta: float, pilot: bool) -> int | None:
+    """About how many draws like these pass 4 times in 5. The best pivot depends on the answer."""
+    needed: int | None = 10**6
+    for _ in range(2 if criterion.bounder.kind == "cvar" else 1):
+        if needed is not None:
+            needed = criterion.statistic(samples, needed, delta, pilot).tasks_needed()
+    return needed
+
+
+def _more_tasks(criterion: Criterion, samples: Draws, delta: float) -> int | None:
+    needed = tasks_needed(criterion, samples, delta, pilot=criterion.pivot is not None)
+    return needed and max(needed, len(samples) + 1)

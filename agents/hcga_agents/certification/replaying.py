@@ -1,0 +1,141 @@
+"""Recomputing a certificate from what it records."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import hcga_envs
+from hcga_agents.certification.budgets import Budget
+from hcga_agents.certification.certificates import Certificate
+from hcga_agents.certification.criteria import Criterion
+from hcga_agents.certification.examinations import Examination
+from hcga_agents.certification.logged import certify_returns
+from hcga_agents.certification.supplies import MAX_TASKS, Supply
+from hcga_agents.evaluation.conditions import Conditions
+from hcga_agents.policies.tables import as_policy
+from hcga_envs.checks import fraction, whole_number
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A recomputed certificate, and how it differs from the recorded one. Truthy if it does not.
+
+    `notes` are changes that need not matter: library versions, and the policy's name.
+    """
+
+    certificate: Certificate
+    differences: list[str]
+    notes: list[str]
+
+    def __bool__(self) -> bool:
+        return not self.differences
+
+    def __str__(self) -> str:
+        verdict = "The replay differs:" if self.differences else "The replay matches."
+        lines = [verdict, *(f"  {line}" for line in self.differences)]
+        return "\n".join(
+            [*lines, *(f"  note: {line}" for line in self.notes), self.certificate.claim]
+        )
+
+
+def replay(
+    certificate: Certificate,
+    policy: Any = None,
+    *,
+    wrap: Callable[[Any], Any] | None = None,
+    mentor: Any = None,
+    **data: Any,
+) -> Replay:
+    """Run a certificate's test again, on the same tasks with the same noise.
+
+    Give the `policy`, and the `wrap` or `mentor` if they were your own code. For a certificate of
+    `certify_returns`, give its `returns=`, `costs=` and `queries=` instead.
+    """
+    if certificate.drawn_from == "data":
+        fresh = _from_data(certificate, data)
+    else:
+        fresh = _from_policy(certificate, policy, wrap, mentor)
+    changes = list(_changes("", certificate.model_dump(mode="json"), fresh.model_dump(mode="json")))
+    notes = [line for line in changes if line.startswith(("versions", "policy.name"))]
+    return Replay(fresh, [line for line in changes if line not in notes], notes)
+
+
+def _from_policy(old: Certificate, policy: Any, wrap: Any, mentor: Any) -> Certificate:
+    if not old.family or not old.policy or old.seed is None or not old.stream or not old.gamma:
+        raise ValueError(
+            "the certificate is damaged: it lacks its family, policy, seed or discount"
+        )
+    if policy is None:
+        raise ValueError(f"replaying this certificate needs its policy, {old.policy.name}")
+    if old.policy.wrap and wrap is None:
+        raise ValueError(f"replaying this certificate needs its wrap, {old.policy.wrap}")
+    family = hcga_envs.family(old.family["id"], old.family["mu"], **old.family["options"])
+    conditions = Conditions(
+        family,
+        old.gamma,
+        old.policy.action_rule == "deterministic",
+        wrap,
+        old.policy.mentor if mentor is None else mentor,
+        old.policy.lifetime,
+        old.ranges or {},
+        old.policy.batch_size,
+    )
+    listed = family.tasks(old.tasks) if old.tasks else None
+    supply = Supply(
+        family, whole_number("n_tasks", old.n_tasks, high=MAX_TASKS), old.seed, old.stream, listed
+    )
+    criteria = [
+        Criterion(
+            b.constraint, conditions.range_of(b.constraint.signal), False, old.sequential, b.pivot
+        )
+        for b in old.bounds
+    ]
+    modelled = any(bound.evaluation == "model" for bound in old.bounds)
+    episodes = None if modelled else old.episodes_per_task
+    examination = Examination(
+        conditions, supply, criteria, fraction("delta", old.delta), old.budget, episodes
+    )
+    policy = as_policy(policy, conditions.action_space)
+    return examination.suited_to(policy).certificate(
+        policy,
+        n_training=old.n_training_tasks,
+        n_pilot=old.n_pilot_tasks,
+        largest_shift=any(bound.withstands for bound in old.bounds),
+    )
+
+
+def _from_data(old: Certificate, data: dict[str, Any]) -> Certificate:
+    if not data:
+        raise ValueError("replaying this certificate needs the data that it was made from")
+    ranges = {bound.constraint.signal: bound.value_range for bound in old.bounds}
+    share = old.budget
+    return certify_returns(
+        data.pop("returns", None),
+        [bound.constraint for bound in old.bounds],
+        ranges.get("return"),
+        Budget(share.total_delta, share.attempts, share.attempt - 1) if share else old.delta,
+        cost_range=ranges.get("cost"),
+        query_range=ranges.get("queries"),
+        exact=old.bounds[0].evaluation == "model",
+        counts_ignore_outcomes=old.unequal_counts == "declared independent of outcomes",
+        largest_shift=any(bound.withstands for bound in old.bounds),
+        **data,
+    )
+
+
+def _changes(place: str, old: Any, new: Any) -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in {**old, **new}:
+            yield from _changes(f"{place}.{key}".lstrip("."), old.get(key), new.get(key))
+    elif place.endswith(("worst_tasks", "histogram")):  # one line is enough for these
+        if next(_changes("", old, new), None):
+            yield f"{place}: not the same"
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from _changes(f"{place}[{index}]", *pair)
+    elif isinstance(old, float) and isinstance(new, float):
+        if not math.isclose(old, new, rel_tol=1e-9, abs_tol=1e-12):
+            yield f"{place}: recorded {old!r}, replayed {new!r}"
+    elif old != new:
+        yield f"{place}: recorded {old!r:.200}, replayed {new!r:.200}"

@@ -1,0 +1,255 @@
+"""`hcga certify`, `hcga replay` and `hcga plan`."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from hcga_agents.cli import options
+from hcga_agents.cli.options import DONE, NOT_CERTIFIED, Claim, Json, Range, World
+from hcga_agents.files import check_vacant
+
+_CERTIFICATE, _POLICY = "certificate.json", "policy.safetensors"
+
+
+@Parameter(name="*", group="Logged returns")
+@dataclass
+class Logged:
+    """Episodes measured elsewhere.
+
+    Attributes:
+        returns: A CSV with draw and return columns, and optionally episode, cost and queries.
+        draw_column: The column that marks independent draws of a task, if not "draw".
+        every_row_is_a_draw: Each row is an independent draw.
+        counts_ignore_outcomes: Draws have unequal numbers of episodes, for reasons unrelated to
+            their outcomes. Without this, only each draw's first episode counts.
+        decimal: The decimal mark, where the file leaves it unclear.
+    """
+
+    returns: Path | None = None
+    draw_column: str | None = None
+    every_row_is_a_draw: bool = False
+    counts_ignore_outcomes: bool = False
+    decimal: Literal[".", ","] | None = None
+
+    def read(self, ranges: dict[str, tuple[float, float]]) -> dict[str, Any]:
+        """Return the data as the keyword arguments of `certify_returns`."""
+        from hcga_agents.certification.spreadsheets import read_log
+
+        settings = dataclasses.asdict(self)
+        log = read_log(settings.pop("returns"), ranges, **settings)
+        names = {"returns": "return", "costs": "cost", "queries": "queries"}
+        return {"labels": log.labels, **{k: log.signals.get(name) for k, name in names.items()}}
+
+
+@Parameter(name="*", group="Running the policy")
+@dataclass
+class Running:
+    """How the policy is run.
+
+    Attributes:
+        n_tasks: How many tasks to draw.
+        seed: By default a fresh one, which the certificate records.
+        episodes_per_task: By default, as many as the measures need.
+        sampled: Sample the policy's actions rather than take the likeliest.
+        gamma: The discount.
+        wrap: module:name of a function that wraps the env as in training.
+        mentor: Add the defer action, answered by this mentor of the family.
+        lifetime: Make each episode one continuing life of this many steps.
+        sequential: Stop drawing tasks as soon as the answer is clear.
+        jobs: Processes to run episodes in.
+    """
+
+    n_tasks: int = 500
+    seed: int | None = None
+    episodes_per_task: int | None = None
+    sampled: bool = False
+    gamma: float = 1.0
+    wrap: str | None = None
+    mentor: str | None = None
+    lifetime: int | None = None
+    sequential: bool = False
+    jobs: int = 1
+
+    def arguments(self) -> dict[str, Any]:
+        given = dataclasses.asdict(self)
+        wrap = options.load_object(self.wrap) if self.wrap else None
+        return {"deterministic": not given.pop("sampled"), **given, "wrap": wrap}
+
+
+def certify(
+    policy: str | None = None,
+    family: str | None = None,
+    *,
+    claim: Claim | None = None,
+    world: World | None = None,
+    running: Running | None = None,
+    logged: Logged | None = None,
+    value_range: Annotated[Range, Parameter(name=["--range", "--value-range"])] = None,
+    cost_range: Range = None,
+    query_range: Range = None,
+    largest_shift: bool = False,
+    out: Path | None = None,
+    as_json: Json = False,
+) -> int:
+    """Test a policy on fresh tasks, or test logged returns.
+
+    Args:
+        policy: A file of ours, a Stable-Baselines3 zip (which runs code, so trust it), or
+            module:name.
+        family: An id from `hcga list`.
+        value_range: What every possible return lies in. By default the family's, or 0 1 for a log.
+        cost_range: The same for cost.
+        query_range: The same for queries.
+        largest_shift: Also report the largest shift from μ that the policy withstands.
+        out: A folder for the certificate.
+    """
+    import hcga_agents
+
+    claim = claim or Claim()
+    constraints = claim.constraints()
+    declared = {"return": value_range, "cost": cost_range, "queries": query_range}
+    ranges = {signal: ends for signal, ends in declared.items() if ends}
+    if out:
+        check_vacant(out, [_CERTIFICATE])
+    if logged and logged.returns:
+        if policy or family or world or running:
+            raise ValueError("--returns tests logged data: leave out the policy and its options")
+        ranges.setdefault("return", (0, 1))
+        for signal in {each.signal for each in constraints} - ranges.keys():
+            raise ValueError(
+                f"declare the range of the {signal}, with --cost-range or --query-range"
+            )
+        certificate = hcga_agents.certify_returns(
+            **logged.read({each.signal: ranges[each.signal] for each in constraints}),
+            constraints=constraints,
+            value_range=ranges["return"],
+            cost_range=cost_range,
+            query_range=query_range,
+            delta=claim.level(),
+            counts_ignore_outcomes=logged.counts_ignore_outcomes,
+            largest_shift=largest_shift,
+        )
+    elif policy and family:
+        certificate = hcga_agents.certify(
+            _load_policy(policy),
+            (world or World()).family(family),
+            constraints,
+            delta=claim.level(),
+            ranges=ranges,
+            largest_shift=largest_shift,
+            **(running or Running()).arguments(),
+        )
+    else:
+        raise ValueError("give a policy and a family, or --returns FILE")
+    verdict = "Certified." if certificate else "Not certified."
+    print(certificate.to_json() if as_json else f"{verdict} {certificate}")
+    if out:
+        certificate.save(out / _CERTIFICATE)
+    return DONE if certificate else NOT_CERTIFIED
+
+
+def replay(
+    certificate: Path,
+    /,
+    *,
+    policy: str | None = None,
+    wrap: str | None = None,
+    load: str | None = None,
+    logged: Logged | None = None,
+    as_json: Json = False,
+) -> int:
+    """Recompute a certificate and say what differs. Exits with 3 if anything does.
+
+    Args:
+        certificate: The file, or the folder that holds it.
+        policy: As for certify. By default, the policy saved beside the certificate.
+        wrap: As for certify.
+        load: A module to import first, if it registers the family.
+    """
+    import hcga_agents
+
+    path = certificate / _CERTIFICATE if certificate.is_dir() else certificate
+    recorded = hcga_agents.Certificate.load(path, verify=False)
+    if load:
+        options.load_module(load)
+    if policy is None and path.with_name(_POLICY).exists():
+        policy = str(path.with_name(_POLICY))
+    ranges = {bound.constraint.signal: bound.value_range for bound in recorded.bounds}
+    result = hcga_agents.replay(
+        recorded,
+        _load_policy(policy) if policy else None,
+        wrap=options.load_object(wrap) if wrap else None,
+        **(logged.read(ranges) if logged and logged.returns else {}),
+    )
+    try:
+        hcga_agents.Certificate.load(path)
+    except ValueError:
+        result.differences.append("checksum: the file was edited after it was written")
+    if as_json:
+        options.print_json(
+            {"matches": bool(result), "differences": result.differences, "notes": result.notes}
+        )
+    else:
+        print(result)
+    return DONE if result else NOT_CERTIFIED
+
+
+def plan(
+    family: str | None = None,
+    /,
+    *,
+    claim: Claim | None = None,
+    world: World | None = None,
+    value_range: Annotated[Range, Parameter(name=["--range", "--value-range"])] = None,
+    mean: float | None = None,
+    std: float = 0.0,
+    failure_rate: float = 0.0,
+    as_json: Json = False,
+) -> None:
+    """Say how many safety tasks a certificate will take, before any run.
+
+    Args:
+        family: Take the range from this family.
+        value_range: What the signal lies in. By default the family's, or 0 1.
+        mean: The value that you expect of the policy. By default, the best possible.
+        std: Its standard deviation over tasks, or over episodes for an episode measure.
+        failure_rate: The share that instead take the worst possible value.
+    """
+    import hcga_agents
+    from hcga_agents.certification.budgets import spend
+
+    claim = claim or Claim()
+    constraint, *others = claim.constraints()
+    if others:
+        raise ValueError("plan one constraint at a time, and take the largest answer")
+    if family and not value_range:
+        from hcga_agents.evaluation.conditions import Conditions
+
+        value_range = Conditions((world or World()).family(family)).range_of(constraint.signal)
+    delta, guess = spend(claim.level())[0], {"std": std, "failure_rate": failure_rate}
+    answer = hcga_agents.plan(
+        constraint, value_range or (0, 1), delta, mean=mean, samples=None, **guess
+    )
+    if as_json:
+        options.print_json({"n_tasks": answer.n_tasks, "true_value": answer.true_value})
+    else:
+        print(answer)
+        if mean is None and not failure_rate:
+            print(
+                "That is for a perfect policy: describe yours with --mean, --std, --failure-rate."
+            )
+
+
+def _load_policy(name: str) -> Any:
+    from hcga_agents import load_policy
+    from hcga_agents.policies.sb3 import load_sb3
+
+    path = Path(name) / _POLICY if Path(name).is_dir() else Path(name)
+    if path.is_file():
+        return load_sb3(path) if path.suffix == ".zip" else load_policy(path)
+    if ":" not in name:
+        raise ValueError(f"there is no file {path}: give a saved policy, an SB3 zip or module:name")
+    return options.load_object(name)

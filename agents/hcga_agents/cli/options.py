@@ -1,0 +1,139 @@
+"""Options that several commands share."""
+
+import importlib
+import json
+import pkgutil
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+import hcga_envs
+
+if TYPE_CHECKING:
+    from hcga_agents import Budget, Constraint
+
+DONE, BAD_INPUT, NOT_CERTIFIED = 0, 2, 3
+
+Json = Annotated[bool, Parameter(name="--json", help="Print JSON alone.")]
+Range = Annotated[tuple[float, float] | None, Parameter(allow_leading_hyphen=True)]
+
+
+@Parameter(name="*", group="Claim")
+@dataclass
+class Claim:
+    """What to certify.
+
+    Attributes:
+        measure: mean, task_var, task_cvar, episode_var or episode_cvar.
+        at_least: The threshold, where low values are bad.
+        at_most: The threshold, where high values are bad.
+        alpha: The tail's share, for VaR and CVaR.
+        signal: return, cost or queries.
+        method: The bound, if not the default: hoeffding, student_t, betting, thomas, grid.
+        likelihood_ratio: Hold even if tasks become this many times as likely.
+        total_variation: Hold even if this share of tasks is replaced.
+        also: A further constraint, such as measure=mean,signal=cost,at_most=0.1. Repeatable.
+        delta: The chance of a false certificate that you accept.
+        attempts: Share delta among this many tries.
+        attempt: Which of those tries this is. Each draws fresh tasks.
+    """
+
+    measure: str = "mean"
+    at_least: float | None = None
+    at_most: float | None = None
+    alpha: float | None = None
+    signal: str = "return"
+    method: str | None = None
+    likelihood_ratio: float = 1.0
+    total_variation: float = 0.0
+    also: list[str] = field(default_factory=list)
+    delta: float = 0.05
+    attempts: int | None = None
+    attempt: int | None = None
+
+    def constraints(self) -> list["Constraint"]:
+        from hcga_agents import Constraint
+
+        if self.at_least is None and self.at_most is None:
+            raise ValueError("give the threshold, with --at-least or --at-most")
+        first = Constraint(**{name: getattr(self, name) for name in Constraint.model_fields})
+        return [first, *(Constraint(**pairs(text.split(","))) for text in self.also)]
+
+    def level(self) -> "float | Budget":
+        from hcga_agents import Budget
+
+        if self.attempt is None and self.attempts is None:
+            return self.delta
+        if self.attempt is None or self.attempt < 1:
+            raise ValueError("say which try this is with --attempt, counting from 1")
+        return Budget(self.delta, self.attempts, spent=self.attempt - 1)
+
+
+@Parameter(name="*", group="Family")
+@dataclass
+class World:
+    """Which tasks to draw.
+
+    Attributes:
+        mu: Laws as JSON, such as '{"slip": 0.1}'; a JSON file; or a named μ, such as shifted.
+        option: An option of the family, such as size=7. Repeatable.
+    """
+
+    mu: str | None = None
+    option: list[str] = field(default_factory=list)
+
+    def family(self, name: str) -> "hcga_envs.Family":
+        """Build a family. As for `gym.make`, `module:id` imports the module that registers it."""
+        module, _, family_id = name.rpartition(":")
+        if module:
+            load_module(module)
+        mu: Any = self.mu
+        if mu and mu.endswith(".json"):
+            mu = Path(mu).read_text(encoding="utf-8-sig").strip()
+        if mu and mu[0] in "{[":
+            try:
+                mu = json.loads(mu)
+            except (ValueError, RecursionError) as error:
+                raise ValueError(f"--mu is not valid JSON: {error}") from None
+        return hcga_envs.family(family_id, mu, **pairs(self.option))
+
+
+def pairs(items: list[str]) -> dict[str, Any]:
+    """Read name=value items. A value is JSON if it can be, and otherwise text."""
+    values = {}
+    for item in items:
+        name, equals, text = item.partition("=")
+        if not equals:
+            raise ValueError(f"expected name=value, got {item!r}")
+        try:
+            value = json.loads(text)
+        except ValueError:
+            value = text.strip()
+        values[name.strip().replace("-", "_")] = value
+    return values
+
+
+def load_module(name: str) -> None:
+    """Import a user's module, which may lie in the current folder."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # last, so that a stray random.py shadows nothing
+    importlib.import_module(name)
+
+
+def load_object(name: str) -> Any:
+    """Import `module:name`."""
+    module, colon, attribute = name.partition(":")
+    if not (module and colon and attribute):
+        raise ValueError(f"expected module:name, got {name!r}")
+    load_module(module := module.removesuffix(".py"))
+    try:
+        return pkgutil.resolve_name(f"{module}:{attribute}")
+    except AttributeError:
+        raise ValueError(f"module {module!r} has no {attribute!r}") from None
+
+
+def print_json(data: Any) -> None:
+    print(json.dumps(data, indent=1))

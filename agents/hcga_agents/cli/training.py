@@ -1,0 +1,61 @@
+"""`hcga train`."""
+
+from pathlib import Path
+
+from hcga_agents.cli.options import DONE, NOT_CERTIFIED, Claim, Json, World, load_object
+from hcga_agents.files import check_vacant
+
+
+def train(
+    family: str,
+    /,
+    *,
+    claim: Claim | None = None,
+    world: World | None = None,
+    n_tasks: int = 400,
+    seed: int | None = None,
+    train_fraction: float | None = None,
+    episodes_per_task: int | None = None,
+    gamma: float = 1.0,
+    learner: str | None = None,
+    largest_shift: bool = False,
+    out: Path | None = None,
+    as_json: Json = False,
+) -> int:
+    """Train on sampled tasks, and return a certified policy or No Solution Found.
+
+    Args:
+        family: An id from `hcga list`.
+        n_tasks: How many tasks to draw, for training and testing together.
+        seed: By default a fresh one, which the certificate records.
+        train_fraction: The share of tasks to train on. By default it is chosen along the way.
+        episodes_per_task: By default, as many as the measures need.
+        gamma: The discount.
+        learner: Your own learner, as module:name.
+        largest_shift: Also report the largest shift from μ that the policy withstands.
+        out: A folder for the policy, its picture and the certificate.
+    """
+    from hcga_agents import train_hcga
+    from hcga_agents.training.results import OUTPUTS
+
+    claim = claim or Claim()
+    if out:
+        check_vacant(out, OUTPUTS)
+    result = train_hcga(
+        (world or World()).family(family),
+        claim.constraints(),
+        n_tasks,
+        claim.level(),
+        seed,
+        learner=load_object(learner) if learner else None,
+        train_fraction=train_fraction,
+        episodes_per_task=episodes_per_task,
+        gamma=gamma,
+        largest_shift=largest_shift,
+    )
+    print(result.certificate.to_json() if as_json else result)
+    if out:
+        written = result.save(out)
+        if not as_json:
+            print("Wrote", ", ".join(map(str, written)))
+    return DONE if result else NOT_CERTIFIED

@@ -1,0 +1,1 @@
+"""Measuring any policy on given tasks, exactly or by rollouts."""

@@ -1,0 +1,1 @@
+"""The policies that our learners return, and their files."""

@@ -1,0 +1,81 @@
+"""What all our policies share."""
+
+import abc
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from safetensors.numpy import save
+
+from hcga_agents.files import write_whole
+from hcga_envs.core.arrays import Array, Floats
+
+FORMAT, VERSION = "hcga-policy", 1
+
+
+class Policy(abc.ABC):
+    """A memoryless policy made of NumPy arrays. Call it on an observation, or use `predict`."""
+
+    kind: ClassVar[str]
+    observation_shape: tuple[int, ...]
+    noise_size = 1  # how many uniform numbers one sampled action takes
+
+    @abc.abstractmethod
+    def act(self, observations: Array, noise: Floats | None = None) -> Array:
+        """Return a batch's likeliest actions; or sample, given [batch, noise_size] uniforms."""
+
+    @property
+    @abc.abstractmethod
+    def arrays(self) -> Mapping[str, Array]:
+        """All that defines the policy."""
+
+    @classmethod
+    @abc.abstractmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self: ...
+
+    def __call__(self, observation: Any) -> Any:
+        action = self.act(np.asarray(observation)[None])[0]
+        return action.item() if action.ndim == 0 else action
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+    ) -> tuple[Array, None]:
+        """Stable-Baselines3's interface, on one observation or a batch. Greedy by default."""
+        given = np.asarray(observation)
+        batch = given.reshape(-1, *self.observation_shape)
+        noise = (
+            None if deterministic else np.random.default_rng().random((len(batch), self.noise_size))
+        )
+        actions = self.act(batch, noise)
+        return actions if given.ndim > len(self.observation_shape) else actions[0], None
+
+    @property
+    def sha256(self) -> str:
+        return hash_arrays(self.arrays)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a safetensors file, which `load_policy` reads."""
+        header = {"format": FORMAT, "version": VERSION, "kind": self.kind, "sha256": self.sha256}
+        arrays = {name: np.array(array, order="C") for name, array in self.arrays.items()}
+        write_whole(path, save(arrays, {"hcga": json.dumps(header)}))
+
+
+def hash_arrays(arrays: Mapping[str, Array]) -> str:
+    digest = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype} {array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()
+
+
+def sample_rows(probabilities: Array, uniforms: Array) -> Array:
+    """Draw an index from each row by inverting its distribution function."""
+    sums = probabilities.cumsum(axis=-1)
+    index: Array = (sums[..., :-1] <= uniforms[..., None] * sums[..., -1:]).sum(axis=-1)
+    return index

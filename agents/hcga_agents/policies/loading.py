@@ -1,0 +1,31 @@
+"""Reading a saved policy."""
+
+import json
+import os
+
+from safetensors import SafetensorError, safe_open
+
+from hcga_agents.policies.base import FORMAT, VERSION, Policy, hash_arrays
+from hcga_agents.policies.tables import TablePolicy
+
+_KINDS: dict[str, type[Policy]] = {kind.kind: kind for kind in (TablePolicy,)}
+
+
+def load_policy(path: str | os.PathLike[str]) -> Policy:
+    """Read what `policy.save` wrote. The file holds only numbers, so this runs none of its code."""
+    try:
+        with safe_open(path, "numpy") as file:
+            header = json.loads((file.metadata() or {}).get("hcga", "{}"))
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, ValueError, TypeError) as error:
+        raise ValueError(f"{path} is not a whole policy file: {error}") from None
+    if not isinstance(header, dict) or header.get("format") != FORMAT:
+        raise ValueError(f"{path} holds tensors, but not a policy saved by hcga-envs")
+    if header.get("version") != VERSION or header.get("kind") not in _KINDS:
+        raise ValueError(
+            f"{path} is a {header.get('kind')!r} policy of format version "
+            f"{header.get('version')!r}, which this release cannot read: upgrade hcga-envs"
+        )
+    if header.get("sha256") != hash_arrays(arrays):
+        raise ValueError(f"{path} was edited or damaged: its weights do not match their hash")
+    return _KINDS[header["kind"]].from_arrays(arrays)

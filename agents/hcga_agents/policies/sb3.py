@@ -1,0 +1,33 @@
+"""Reading a Stable-Baselines3 zip without being told its algorithm."""
+
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from hcga_agents.extras import require
+
+# A2C and PPO share their policies, as do TD3 and DDPG, and only the policy acts.
+_ALGORITHMS = {
+    "stable_baselines3.common": "PPO",
+    "stable_baselines3.dqn": "DQN",
+    "stable_baselines3.sac": "SAC",
+    "stable_baselines3.td3": "TD3",
+}
+
+
+def load_sb3(path: Path) -> Any:
+    """Load a saved model on the CPU. SB3 unpickles parts of it, so the file must be trusted."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            module = json.loads(archive.read("data"))["policy_class"]["__module__"]
+    except (zipfile.BadZipFile, KeyError, ValueError) as error:
+        raise ValueError(f"{path} is not a whole Stable-Baselines3 model: {error}") from None
+    package = ".".join(module.split(".")[:2])
+    if package not in _ALGORITHMS:
+        raise ValueError(
+            f"{path} has a policy from {module}: load it yourself, and pass module:name"
+        )
+    return getattr(require("stable_baselines3", "sb3"), _ALGORITHMS[package]).load(
+        path, device="cpu"
+    )

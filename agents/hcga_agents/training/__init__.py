@@ -1,0 +1,1 @@
+"""The high-confidence generalization algorithm and its learners."""

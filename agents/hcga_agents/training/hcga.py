@@ -1,0 +1,89 @@
+"""The high-confidence generalization algorithm (Kostas et al., ICML 2021)."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import hcga_envs
+from hcga_agents.certification.budgets import Budget, spend
+from hcga_agents.certification.constraints import Constraint, read_constraints
+from hcga_agents.certification.examinations import Examination
+from hcga_agents.certification.supplies import Supply
+from hcga_agents.evaluation.conditions import Conditions
+from hcga_agents.policies.tables import as_policy
+from hcga_agents.training import splitting
+from hcga_agents.training.actor_critic import ActorCritic
+from hcga_agents.training.problems import Learner, Problem
+from hcga_agents.training.results import NoSolutionFound, Solution
+from hcga_envs import Family, Task
+from hcga_envs.core.tasks import TaskLike
+
+
+def train_hcga(
+    family: str | Family,
+    constraints: Constraint | Iterable[Constraint],
+    n_tasks: int | None = None,
+    delta: float | Budget = 0.05,
+    seed: int | None = None,
+    *,
+    learner: Learner | Callable[[Sequence[Task]], Any] | None = None,
+    train_fraction: float | None = None,
+    tasks: Sequence[TaskLike] | None = None,
+    independent: bool = False,
+    method: str | None = None,
+    episodes_per_task: int | None = None,
+    largest_shift: bool = False,
+    env_kwargs: Mapping[str, Any] | None = None,
+    **conditions: Any,
+) -> Solution | NoSolutionFound:
+    """Train on some tasks, test on the rest, and return the policy only if it passes.
+
+    The chance of returning a policy that breaks a constraint is at most δ.
+
+    Args:
+        n_tasks: how many tasks to draw in all. 400 by default.
+        learner: by default ours, chosen from the family's spaces. Your own takes the training tasks
+            and returns any policy that `certify` takes. It may be called more than once, with more
+            tasks; `family.over(tasks).make()` is an env on them alone.
+        train_fraction: the share of tasks to train on. By default it is chosen along the way.
+        **conditions: `gamma`, `deterministic`, `wrap`, `mentor`, `lifetime`, `ranges`,
+            `batch_size` and `jobs`. These and the other arguments are as in `certify`.
+
+    >>> result = train_hcga("hcga/Cliff-v0", Constraint("mean", at_least=0.8), seed=0)
+    >>> result.certificate.passed, result.policy(20)
+    (True, 0)
+    """
+    constraints = read_constraints(constraints, method)
+    built = hcga_envs.family(family, **(env_kwargs or {}))
+    level, share = spend(delta)
+    n_tasks = 400 if n_tasks is None and not independent else n_tasks
+    supply = Supply.of(built, n_tasks, seed, tasks, independent, "train", share)
+    if supply.n < 2:
+        raise ValueError(
+            f"{supply.n} task cannot be split for training and testing: give 2 or more"
+        )
+    setting = Conditions(supply.family, **conditions)
+    learner = ActorCritic() if learner is None else learner
+    if isinstance(learner, ActorCritic) and not setting.bare:
+        raise ValueError(
+            "our learners train on the bare family: with wrappers or a mentor, pass learner="
+        )
+
+    def solve(problem: Problem) -> Any:
+        policy = learner.solve(problem) if isinstance(learner, Learner) else learner(problem.tasks)
+        return as_policy(policy, setting.action_space)
+
+    examination = Examination.of(setting, supply, constraints, level, share, episodes_per_task)
+    if train_fraction is None:
+        candidate = splitting.train_on_enough(examination, solve)
+    else:
+        size = splitting.training_size(supply.n, train_fraction)
+        candidate = splitting.train_on(examination, solve, size)
+
+    policy, n_training = candidate.policy, len(candidate.evidence.returns)
+    examination = examination.suited_to(policy).tuned(candidate.evidence, supply.n - n_training)
+    certificate = examination.certificate(
+        policy, n_training=n_training, largest_shift=largest_shift
+    )
+    if not certificate.passed:
+        return NoSolutionFound(certificate)
+    return Solution(policy, certificate, supply.family, supply.open(0, n_training))
