@@ -2,25 +2,30 @@
 
 from typing import TYPE_CHECKING
 
-from hcga_envs import worlds
+from hcga_envs import control, minigrids, worlds
 from hcga_envs.lazy import lazy_names
-from hcga_envs.registry import families, family, register
+from hcga_envs.registry import broken_plugins, families, family, register, register_plugins
 
 if TYPE_CHECKING:
+    from hcga_envs.conformance import ConformanceError, check_family
     from hcga_envs.core.base import Family
     from hcga_envs.core.mu import Parameter
     from hcga_envs.core.tabular import TabularModel
     from hcga_envs.core.tasks import Task
     from hcga_envs.engine.definition import CompiledFamily
     from hcga_envs.engine.jit import rule
-    from hcga_envs.foreign.factories import register_family
+    from hcga_envs.foreign.factories import define_family, register_family
 
 __all__ = [
     "CompiledFamily",
+    "ConformanceError",
     "Family",
     "Parameter",
     "TabularModel",
     "Task",
+    "broken_plugins",
+    "check_family",
+    "define_family",
     "families",
     "family",
     "register",
@@ -31,15 +36,17 @@ __all__ = [
 __getattr__ = lazy_names(
     __name__,
     {
+        "conformance": ["ConformanceError", "check_family"],
         "core.base": ["Family"],
         "core.mu": ["Parameter"],
         "core.tabular": ["TabularModel"],
         "core.tasks": ["Task"],
         "engine.definition": ["CompiledFamily"],
         "engine.jit": ["rule"],
-        "foreign.factories": ["register_family"],
+        "foreign.factories": ["define_family", "register_family"],
     },
 )
 
-for _id, _definition in worlds.CATALOG.items():
+for _id, _definition in (worlds.CATALOG | minigrids.CATALOG | control.CATALOG).items():
     register(_id, _definition)
+register_plugins()

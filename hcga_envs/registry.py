@@ -1,12 +1,15 @@
 """Families by id, for `hcga_envs.family` and for `gym.make`."""
 
+import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
-from hcga_envs.checks import unknown
+from hcga_envs.checks import one_line, unknown
+from hcga_envs.plugins import BrokenPlugin, Plugin, discover
+from hcga_envs.portable import Portable
 
 if TYPE_CHECKING:
     from hcga_envs.core.base import Family, MuLike
@@ -17,12 +20,36 @@ _VECTOR_SETTINGS = (*_ENV_SETTINGS, "autoreset_mode", "threads")
 # Something that builds a family from `mu` and options, or "module:name" of such a thing.
 Definition = Callable[..., "Family"] | str
 _DEFINITIONS: dict[str, Definition] = {}
+_CLAIMS: dict[str, list[Plugin]] = {}  # the plug-ins that offer each id
+_REFUSED: list[BrokenPlugin] = []
+
+
+class _Ticket(str):
+    """An id that takes its definition along when a spec is pickled for a worker.
+
+    The worker may never have run the code that registered it. To JSON it is a plain string.
+    """
+
+    definition: Definition
+
+    def __new__(cls, family_id: str, definition: Definition) -> Self:
+        ticket = super().__new__(cls, family_id)
+        ticket.definition = definition
+        return ticket
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Ticket, (str(self), Portable(self.definition))
 
 
 def register(family_id: str, definition: Definition) -> None:
     """Make a family known to `hcga_envs.family`, `gym.make` and `gym.make_vec`."""
     if family_id in _DEFINITIONS or family_id in gym.registry:
         raise ValueError(f"the id {family_id!r} is already registered: choose another")
+    if not (callable(definition) or (isinstance(definition, str) and definition.count(":") == 1)):
+        raise ValueError(f"expected a family class or its 'module:name', got {definition!r:.60}")
     # Our envs check order and actions themselves, faster than Gymnasium's wrappers do.
     gym.register(
         family_id,
@@ -30,9 +57,30 @@ def register(family_id: str, definition: Definition) -> None:
         vector_entry_point=f"{__name__}:make_vector_env",
         order_enforce=False,
         disable_env_checker=True,
-        kwargs={"family_id": family_id},
+        kwargs={"family_id": _Ticket(family_id, definition)},
     )
     _DEFINITIONS[family_id] = definition
+
+
+def register_plugins() -> None:
+    """Register what installed packages offer. One that is refused stops no other."""
+    for found in discover():
+        refusal = found if isinstance(found, BrokenPlugin) else _admit(found)
+        if refusal:
+            _REFUSED.append(refusal)
+            warnings.warn(str(refusal), stacklevel=2)
+
+
+def broken_plugins() -> list[BrokenPlugin]:
+    """Build every plug-in's family, and list those that fail, with `id`, `package` and `reason`."""
+    broken = list(_REFUSED)
+    for family_id, claims in _CLAIMS.items():
+        try:
+            family(family_id)
+        except Exception as error:
+            reason = _describe(error.__cause__ or error)
+            broken += [BrokenPlugin(family_id, claim.package, reason) for claim in claims]
+    return broken
 
 
 def families() -> list[str]:
@@ -50,12 +98,11 @@ def family(family_id: "str | Family", mu: "MuLike" = None, **options: Any) -> "F
         if not hasattr(family_id, "sample"):
             raise ValueError(f"expected a family or its id, got {family_id!r:.60}")
         return family_id if mu is None and not options else family_id.replace(mu, **options)
-    name = family_id.removeprefix("hcga_envs:")
-    if name not in _DEFINITIONS:
+    name = str(family_id).removeprefix("hcga_envs:")
+    definition = _DEFINITIONS.get(name, getattr(family_id, "definition", None))
+    if definition is None:
         raise unknown("family", name, _DEFINITIONS)
-    definition = _DEFINITIONS[name]
-    build: Any = load_env_creator(definition) if isinstance(definition, str) else definition
-    built: Family = build(mu, **options)
+    built = _load(name, definition)(mu, **options)
     built.id = name
     return built
 
@@ -67,10 +114,39 @@ def make_env(family_id: str, **kwargs: Any) -> gym.Env[Any, Any]:
 
 
 def make_vector_env(
-    family_id: str, num_envs: int = 1, **kwargs: Any
+    family_id: "str | Family", num_envs: int = 1, **kwargs: Any
 ) -> gym.vector.VectorEnv[Any, Any, Any]:
     """The entry point of `gym.make_vec`."""
     settings = {name: kwargs.pop(name) for name in _VECTOR_SETTINGS if name in kwargs}
     if "max_episode_steps" in kwargs:
         kwargs["horizon"] = kwargs.pop("max_episode_steps")
     return family(family_id, **kwargs).make_vec(num_envs, **settings)
+
+
+def _admit(plugin: Plugin) -> BrokenPlugin | None:
+    try:
+        if plugin.id not in _CLAIMS:
+            register(plugin.id, plugin.definition)
+    except (ValueError, gym.error.Error) as error:
+        return BrokenPlugin(plugin.id, plugin.package, one_line(error))
+    _CLAIMS.setdefault(plugin.id, []).append(plugin)
+    return None
+
+
+def _load(family_id: str, definition: Definition) -> Callable[..., "Family"]:
+    packages = [claim.package for claim in _CLAIMS.get(family_id, ())]
+    if len(packages) > 1:
+        raise ValueError(
+            f"{' and '.join(packages)} each offer {family_id!r}: uninstall all but one"
+        )
+    try:
+        build: Any = load_env_creator(definition) if isinstance(definition, str) else definition
+    except Exception as error:
+        if not packages:
+            raise
+        raise ValueError(str(BrokenPlugin(family_id, packages[0], _describe(error)))) from error
+    return cast("Callable[..., Family]", build)
+
+
+def _describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {one_line(error)}"

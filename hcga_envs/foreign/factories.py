@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from hcga_envs import registry
-from hcga_envs.checks import interval
+from hcga_envs.checks import interval, unknown
 from hcga_envs.core.arrays import Floats, Ints
 from hcga_envs.core.base import PARTS, Family, MuLike
 from hcga_envs.core.mu import Choice, Integers, Law, Parameter, Range
@@ -21,17 +21,20 @@ from hcga_envs.engine.definition import check_divisible, keep_values
 from hcga_envs.engine.jit import Rules
 from hcga_envs.engine.sampler import Sampler
 from hcga_envs.foreign.env import FactoryEnv, FactoryVectorEnv, own_time_limit
+from hcga_envs.foreign.missions import PlainMinigrid, has_mission_space
+from hcga_envs.portable import Portable
 
 # For an env that declares no time limit, so that no episode runs for ever.
 FALLBACK_HORIZON = 100_000
 _PARTITION_PROBES = 128
+_DETAILS = ("horizon", "cost", "mentors", "named_mu", "content")
 
 Env = gym.Env[Any, Any]
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """What `register_family` was told."""
+    """What `define_family` was told. Calling it builds the family."""
 
     make_env: Callable[..., Env]
     mu: Mapping[str, Any]
@@ -44,20 +47,35 @@ class Recipe:
     reset_seeds: bool = False
     content: Callable[[Env], Any] | None = None
 
+    def __call__(self, mu: MuLike = None, **options: Any) -> "FactoryFamily":
+        return FactoryFamily.following(self)(mu, **options)
+
 
 def register_family(
     family_id: str,
+    make_env: Callable[..., Env] | str,
+    mu: Mapping[str, Any] | None = None,
+    **details: Any,
+) -> None:
+    """Turn any Gymnasium env into a family with tasks, splits, vectors and certificates.
+
+    `family_id` is the id for `gym.make`, such as "me/Thing-v0". `define_family` describes the rest;
+    `return_range` is required.
+    """
+    registry.register(family_id, define_family(make_env, mu, **details))
+
+
+def define_family(
     make_env: Callable[..., Env] | str,
     mu: Mapping[str, Any] | None = None,
     *,
     return_range: tuple[float, float],
     cost_range: tuple[float, float] | None = None,
     **details: Any,
-) -> None:
-    """Turn any Gymnasium env into a family with tasks, splits, vectors and certificates.
+) -> Recipe:
+    """Define a family without registering it, as the target of a plug-in's entry point.
 
     Args:
-        family_id: the id for `gym.make`, such as "me/Thing-v0".
         make_env: called as `make_env(**task.params)`; or a Gymnasium id, for `gym.make`.
         mu: a law for each parameter. Without any, a task is a reset seed, `{"seed": …}`.
         return_range: what every episode's return is known to lie in.
@@ -66,8 +84,13 @@ def register_family(
             `mentors`, by name, each `mentor(obs, task, env)`; `named_mu`; and `content(env)`,
             plain data that tells reset envs apart, for partitioning tasks that are only seeds.
     """
+    for name in details:
+        if name not in _DETAILS:
+            raise unknown("argument", name, _DETAILS)
+    if not (isinstance(make_env, str) or callable(make_env)):
+        raise ValueError(f"make_env must be a function or a Gymnasium id, got {make_env!r:.60}")
     recipe = Recipe(
-        functools.partial(gym.make, make_env) if isinstance(make_env, str) else make_env,
+        functools.partial(_make_by_id, make_env) if isinstance(make_env, str) else make_env,
         {"seed": {"integers": [0, 2**31 - 1]}} if mu is None else dict(mu),
         interval("return_range", return_range),
         None if cost_range is None else interval("cost_range", cost_range),
@@ -76,7 +99,7 @@ def register_family(
     )
     for name, law in recipe.mu.items():
         Parameter(law).law(name, law)
-    registry.register(family_id, FactoryFamily.following(recipe))
+    return recipe
 
 
 class FactoryFamily(Family):
@@ -111,14 +134,17 @@ class FactoryFamily(Family):
             self._check_partition()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.recipe,), vars(self)
+        return _restore, (Portable(self.recipe),), vars(self)
 
     def build(self, task: Task, render_mode: str | None = None) -> Env:
         """Call the factory for a task."""
         arguments = {} if self.recipe.reset_seeds else plain(task.params)
-        return self.recipe.make_env(
+        env = self.recipe.make_env(
             **arguments, **({"render_mode": render_mode} if render_mode else {})
         )
+        if not isinstance(env, gym.Env):
+            raise ValueError(f"make_env must return a gymnasium.Env, got {env!r:.60}")
+        return PlainMinigrid(env) if has_mission_space(env) else env
 
     def task_vector(self, task: Task) -> Any:
         """A task as the flat numbers that `observe_task` shows."""
@@ -205,6 +231,12 @@ class FactoryFamily(Family):
             )
         probes = self._unconditioned(_PARTITION_PROBES, 0, Reserved("partition"), 0)
         check_divisible(self.id, np.array([self._content(task) for task in probes]))
+
+
+def _make_by_id(env_id: str, /, **arguments: Any) -> Env:
+    if env_id.startswith(("MiniGrid-", "BabyAI-")):
+        env_id = f"minigrid:{env_id}"  # Gymnasium imports what comes before the colon
+    return gym.make(env_id, disable_env_checker=True, **arguments)
 
 
 def _restore(recipe: Recipe) -> FactoryFamily:

@@ -1,0 +1,1 @@
+"""An example plug-in: one compiled family, and one made from a Gymnasium env."""

@@ -1,0 +1,181 @@
+"""A Stable-Baselines3 `VecEnv` over a native vector env."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from hcga_envs import registry
+from hcga_envs.core.arrays import Flags
+from hcga_envs.core.base import Family
+from hcga_envs.core.task_env import Info
+
+try:
+    from stable_baselines3.common.callbacks import BaseCallback
+    from stable_baselines3.common.monitor import Monitor, ResultsWriter
+    from stable_baselines3.common.vec_env import VecEnv
+except ModuleNotFoundError as error:
+    raise ImportError("this needs Stable-Baselines3: pip install 'hcga-envs[sb3]'") from error
+
+_LABELS = ("task_id", "draw")
+
+
+class SB3VecEnv(VecEnv):
+    """Step a whole batch in one call, under Stable-Baselines3's conventions.
+
+    It is its own `Monitor`: an episode's last info has `episode`, with SB3's `r`, `l` and `t`,
+    and the episode's `cost`, `task_id` and `draw`. `LogCosts` adds the cost to a learner's log.
+
+    Args:
+        envs: a family, its id, or a vector env with same-step autoreset, wrapped or not.
+        num_envs: with a family or an id, the number of copies.
+        monitor_file: where to write a row for each episode, for SB3's `load_results`.
+        **kwargs: with a family or an id, what `gym.make_vec` takes.
+    """
+
+    def __init__(
+        self,
+        envs: str | Family | VectorEnv[Any, Any, Any],
+        num_envs: int | None = None,
+        *,
+        monitor_file: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if not isinstance(envs, VectorEnv):
+            kwargs.setdefault("autoreset_mode", AutoresetMode.SAME_STEP)
+            envs = registry.make_vector_env(envs, 1 if num_envs is None else num_envs, **kwargs)
+        elif kwargs or num_envs not in (None, envs.num_envs):
+            raise ValueError(f"{envs} is already built: give its settings to gym.make_vec")
+        if (mode := envs.metadata.get("autoreset_mode")) != AutoresetMode.SAME_STEP:
+            raise ValueError(
+                "Stable-Baselines3 resets on the step that ends an episode, but this env's mode "
+                f"is {mode}: build it with autoreset_mode='SameStep'"
+            )
+        self.envs = envs
+        super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
+        self.metadata = {**envs.metadata, **self.metadata}
+        self._everyone = np.ones(self.num_envs, bool)
+        self._totals = np.zeros((3, self.num_envs))  # return, length and cost so far
+        self._began, self._writer = time.time(), None
+        if monitor_file is not None:
+            header: Any = {"t_start": self._began, "env_id": str(envs)}
+            self._writer = ResultsWriter(str(monitor_file), header, ("cost", *_LABELS))
+
+    def reset(self) -> Any:
+        options = self._options[0]
+        if all("task" in each for each in self._options):
+            options = {**options, "task": [each["task"] for each in self._options]}
+        elif any(each != options for each in self._options):
+            raise ValueError(f"the copies' options may differ only in task, got {self._options}")
+        seeds: Any = self._seeds
+        obs, info = self.envs.reset(seed=seeds, options=options or None)
+        self._reset_seeds()
+        self._reset_options()
+        self._totals[:] = 0
+        self.reset_infos = _by_copy(info, self._everyone)
+        return obs
+
+    def step_async(self, actions: Any) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> Any:
+        obs, rewards, terminated, truncated, info = self.envs.step(self._actions)
+        ended, final = terminated | truncated, info.get("final_info", {})
+        infos = _by_copy({**info, "TimeLimit.truncated": truncated & ~terminated}, self._everyone)
+        self._totals[0] += rewards
+        self._totals[1] += 1
+        self._totals[2] += np.where(ended, final.get("cost", 0), info.get("cost", 0))
+        for index, last in zip(np.flatnonzero(ended), _by_copy(final, ended), strict=True):
+            self.reset_infos[index] = infos[index]
+            last["TimeLimit.truncated"] = infos[index].pop("TimeLimit.truncated")
+            last["terminal_observation"] = info["final_obs"][index]
+            last["episode"] = self._close_episode(index, last)
+            infos[index] = last
+        return obs, rewards.astype(np.float32), ended, infos
+
+    def close(self) -> None:
+        self.envs.close()
+        if self._writer:
+            self._writer.close()
+
+    def get_images(self) -> Sequence[Any]:
+        return list(self.envs.render() or ())
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        """Read "task" for each copy, or an attribute of the vector env, which all copies share."""
+        chosen = self._get_indices(indices)
+        if attr_name == "task":
+            tasks = self._find("tasks")
+            return [tasks[index] for index in chosen]
+        single = attr_name in ("observation_space", "action_space")
+        return [getattr(self, attr_name) if single else self._find(attr_name) for _ in chosen]
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        self._refuse_some(indices)
+        setattr(self._owner(attr_name), attr_name, value)
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any
+    ) -> list[Any]:
+        """Call a method of the vector env, such as `set_task`, once for all copies."""
+        self._refuse_some(indices)
+        return [self._find(method_name)(*args, **kwargs)] * self.num_envs
+
+    def env_is_wrapped(self, wrapper_class: type[Any], indices: Any = None) -> list[bool]:
+        return [wrapper_class is Monitor for _ in self._get_indices(indices)]
+
+    def _close_episode(self, index: Any, last: Info) -> Info:
+        total, length, cost = self._totals[:, index].tolist()
+        self._totals[:, index] = 0
+        episode = {"r": total, "l": int(length), "t": time.time() - self._began, "cost": cost}
+        episode |= {label: last[label] for label in _LABELS if label in last}
+        if self._writer:
+            self._writer.write_row(episode)
+        return episode
+
+    def _owner(self, name: str) -> Any:
+        """The outermost layer of the vector env that has this attribute."""
+        layer = self.envs
+        while not hasattr(layer, name) and isinstance(layer, gym.vector.VectorWrapper):
+            layer = layer.env
+        return layer
+
+    def _find(self, name: str) -> Any:
+        return getattr(self._owner(name), name)
+
+    def _refuse_some(self, indices: Any) -> None:
+        if sorted(self._get_indices(indices)) != list(range(self.num_envs)):
+            raise ValueError(f"the copies are one object: leave out indices, got {indices!r}")
+
+
+class LogCosts(BaseCallback):
+    """Log `rollout/ep_cost_mean`, over the same episodes as SB3's `rollout/ep_rew_mean`."""
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_rollout_end(self) -> None:
+        costs = [each["cost"] for each in self.model.ep_info_buffer or () if "cost" in each]
+        if costs:
+            self.logger.record("rollout/ep_cost_mean", float(np.mean(costs)))
+
+
+def _by_copy(info: Info, chosen: Flags) -> list[Info]:
+    """Split a vector env's info into a dict for each chosen copy."""
+    infos: list[Info] = [{} for _ in range(np.count_nonzero(chosen))]
+    for key, values in info.items():
+        if key.startswith(("_", "final_")):
+            continue
+        column = _by_copy(values, chosen) if isinstance(values, dict) else _rows(values[chosen])
+        present = info.get(f"_{key}", chosen)[chosen].tolist()
+        for own, value, has in zip(infos, column, present, strict=True):
+            if has:
+                own[key] = value
+    return infos
+
+
+def _rows(values: Any) -> Any:
+    return values.tolist() if values.ndim == 1 else values

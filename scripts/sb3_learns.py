@@ -1,0 +1,50 @@
+"""Train Stable-Baselines3's PPO on a family of each kind, and score it on fresh tasks.
+
+python scripts/sb3_learns.py [FAMILY_ID ...]
+"""
+
+import sys
+
+import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import VecNormalize
+
+import hcga_envs
+from hcga_envs.adapters import SB3VecEnv
+from scores import score
+
+TARGET = 0.8
+STEPS = {
+    "hcga/Cliff-v0": 100_000,
+    "hcga/LavaGap-v0": 300_000,
+    "hcga/CartPole-v0": 200_000,
+    "hcga/Pendulum-v0": 400_000,
+    "hcga/Arm-v0": 600_000,
+}
+SETTINGS = {"n_steps": 64, "batch_size": 512, "learning_rate": 1e-3, "gamma": 0.95, "seed": 0}
+
+
+def learnt_score(family):
+    envs = VecNormalize(SB3VecEnv(family, 64), norm_obs=False, gamma=SETTINGS["gamma"])
+    model = PPO("MlpPolicy", envs, device="cpu", **SETTINGS).learn(STEPS[family.id])
+    return score(family, lambda obs: model.predict(obs, deterministic=True)[0])[0]
+
+
+def main(family_ids):
+    torch.set_num_threads(1)
+    print("| Family | Steps | Random | PPO | Mentor | Share of the way |\n" + "|---" * 6 + "|")
+    shares = []
+    for family in map(hcga_envs.family, family_ids):
+        low, learnt, high = (
+            score(family, "random")[0],
+            learnt_score(family),
+            score(family, "mentor")[0],
+        )
+        shares.append((learnt - low) / (high - low))
+        cells = " | ".join(f"{value:.4g}" for value in (low, learnt, high))
+        print(f"| `{family.id}` | {STEPS[family.id]:,} | {cells} | {shares[-1]:.0%} |", flush=True)
+    return min(shares) >= TARGET
+
+
+if __name__ == "__main__":
+    sys.exit(not main(sys.argv[1:] or STEPS))
