@@ -14,19 +14,21 @@ from hcga_envs.adapters import SB3VecEnv
 from scores import score
 
 TARGET = 0.8
-STEPS = {
-    "hcga/Cliff-v0": 100_000,
-    "hcga/LavaGap-v0": 300_000,
-    "hcga/CartPole-v0": 200_000,
-    "hcga/Pendulum-v0": 400_000,
-    "hcga/Arm-v0": 600_000,
+SETTINGS = {"n_steps": 64, "batch_size": 512, "learning_rate": 1e-3, "seed": 0, "device": "cpu"}
+SPARSE, DENSE = {"gamma": 0.995, "ent_coef": 0.01}, {"gamma": 0.95}
+RUNS = {
+    "hcga/Cliff-v0": (300_000, SPARSE),
+    "hcga/LavaGap-v0": (500_000, SPARSE),
+    "hcga/CartPole-v0": (200_000, DENSE),
+    "hcga/Pendulum-v0": (400_000, DENSE),
+    "hcga/Arm-v0": (600_000, DENSE),
 }
-SETTINGS = {"n_steps": 64, "batch_size": 512, "learning_rate": 1e-3, "gamma": 0.95, "seed": 0}
 
 
 def learnt_score(family):
-    envs = VecNormalize(SB3VecEnv(family, 64), norm_obs=False, gamma=SETTINGS["gamma"])
-    model = PPO("MlpPolicy", envs, device="cpu", **SETTINGS).learn(STEPS[family.id])
+    steps, own = RUNS[family.id]
+    envs = VecNormalize(SB3VecEnv(family, 64), norm_obs=False, gamma=own["gamma"])
+    model = PPO("MlpPolicy", envs, **SETTINGS, **own).learn(steps)
     return score(family, lambda obs: model.predict(obs, deterministic=True)[0])[0]
 
 
@@ -42,9 +44,11 @@ def main(family_ids):
         )
         shares.append((learnt - low) / (high - low))
         cells = " | ".join(f"{value:.4g}" for value in (low, learnt, high))
-        print(f"| `{family.id}` | {STEPS[family.id]:,} | {cells} | {shares[-1]:.0%} |", flush=True)
+        print(
+            f"| `{family.id}` | {RUNS[family.id][0]:,} | {cells} | {shares[-1]:.0%} |", flush=True
+        )
     return min(shares) >= TARGET
 
 
 if __name__ == "__main__":
-    sys.exit(not main(sys.argv[1:] or STEPS))
+    sys.exit(not main(sys.argv[1:] or RUNS))

@@ -17,9 +17,10 @@ def clip(value: float, low: float, high: float) -> float:
 
 @rule
 def small_sin_cos(angle: float) -> tuple[float, float]:
-    """The sine and cosine of an angle within ±0.25, to 4e-10."""
+    """The sine and cosine of an angle within ±0.21, to 1.2e-7."""
     square = angle * angle
-    return angle * _cubic(_SINE, 0, square), _cubic(_COSINE, 0, square)
+    sine = angle + angle * square * (_SINE[1] + _SINE[2] * square)
+    return sine, 1 + square * (_COSINE[1] + _COSINE[2] * square)
 
 
 @rule

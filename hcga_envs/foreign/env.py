@@ -140,8 +140,14 @@ class FactoryVectorEnv(SyncVectorEnv):
         *,
         task: TaskLike | Sequence[TaskLike] | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        threads: int = 1,
         **settings: Any,
     ) -> None:
+        if threads != 1:
+            raise ValueError(
+                f"threads={threads!r} needs a compiled family: for {family.id}, pass "
+                "vectorization_mode='async' to gym.make_vec"
+            )
         builders = [functools.partial(family.make, **settings)] * whole_number("num_envs", num_envs)
         super().__init__(builders, autoreset_mode=read_autoreset_mode(autoreset_mode))
         self.family = family

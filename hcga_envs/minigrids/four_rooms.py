@@ -41,7 +41,8 @@ class FourRooms(MinigridFamily):
     """Find the goal in four rooms, joined by one gap in each dividing wall.
 
     The gaps, the goal and the agent are placed uniformly. An episode lasts at most 5·size + 5
-    steps. There is no lava, so the cost is always 0. The default μ is `MiniGrid-FourRooms-v0`.
+    steps. There is no lava, so the cost is always 0. The default μ is `MiniGrid-FourRooms-v0`,
+    which has 8⁴·260·259·4 ≈ 1.1 billion tasks.
     """
 
     parameters = {"size": Parameter(19, "the grid's side, with walls", 5, MAX_SIZE, True)}

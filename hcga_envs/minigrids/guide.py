@@ -45,7 +45,11 @@ def _first_move(grid: Array, pose: Pose, target: Cell) -> int:
     moves = np.full((width, height, 4), DONE, np.uint8)
     queue = np.empty((moves.size + 4, 3), np.int64)
     for direction in range(4):
-        queue[direction] = target[0], target[1], direction
+        queue[direction, 0], queue[direction, 1], queue[direction, 2] = (
+            target[0],
+            target[1],
+            direction,
+        )
     head, tail = 0, 4
     while head < tail and moves[pose.x, pose.y, pose.direction] == DONE:
         x, y, direction = queue[head, 0], queue[head, 1], queue[head, 2]

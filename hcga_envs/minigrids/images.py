@@ -32,17 +32,23 @@ Code = tuple[int, int, int]
 EMPTY, WALL, LAVA, GOAL, KEY = (1, 0, 0), (2, 5, 0), (9, 0, 0), (8, 1, 0), (5, 4, 0)
 DOOR, YELLOW, AGENT = 4, 4, 10
 
-# A column of the view is 21 bytes, written as three words that start here.
-_COLUMN_BYTES, _WORD_STARTS = 3 * SIDE, (0, 8, 13)
+_COLUMN_BYTES = 3 * SIDE
 # Powers of two leave distinct remainders by this prime, so the remainder names a lone bit.
 _PRIME = 67
+
+
+@rule
+def _word_start(k: int) -> int:
+    """A column of the view is written as three words, of which the last two overlap."""
+    return min(8 * k, _COLUMN_BYTES - 8)
 
 
 def _column_words(code: Array) -> Ints:
     """[7 bits, word]: a column that holds `code` wherever a bit is set."""
     present = np.arange(2**SIDE)[:, None] >> np.arange(SIDE) & 1
     encoded = np.multiply.outer(present, code).reshape(-1, _COLUMN_BYTES)
-    return np.column_stack([encoded[:, k : k + 8] @ 256 ** np.arange(8) for k in _WORD_STARTS])
+    words = [encoded[:, _word_start(k) :][:, :8] @ 256 ** np.arange(8) for k in range(3)]
+    return np.column_stack(words)
 
 
 def _byte_offsets() -> Array:
@@ -75,7 +81,7 @@ def draw_view(
         for k in range(3):
             word = _SEEN_WORDS[a, k] + _WALL_WORDS[b, k] + _LAVA_WORDS[c, k]
             for byte in range(8):  # the compiler makes this one store
-                out.flat[_COLUMN_BYTES * x + _WORD_STARTS[k] + byte] = word >> 8 * byte & 255
+                out.flat[_COLUMN_BYTES * x + _word_start(k) + byte] = word >> 8 * byte & 255
     _mark(out, seen & cell(pose, plan.goal), GOAL)
     if has_door(plan):
         _mark(out, seen & door, (DOOR, YELLOW, state.door))

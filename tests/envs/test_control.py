@@ -16,7 +16,7 @@ def state_of(env):
 
 @pytest.mark.parametrize(
     ("function", "reach", "error"),
-    [(maths.small_sin_cos, 0.25, 4e-10), (maths.sin_cos, np.pi, 2e-10)],
+    [(maths.small_sin_cos, 0.21, 1.2e-7), (maths.sin_cos, np.pi, 2e-10)],
 )
 def test_the_polynomials_are_as_exact_as_they_say(function, reach, error):
     angles = np.linspace(-reach, reach, 10_001)
