@@ -12,7 +12,7 @@ from hcga_agents.pessimism.dynamics import REWARD_GRAIN, Dynamics
 from hcga_envs.core.arrays import Array, Floats, Ints
 from hcga_envs.engine.jit import allocating_kernel, kernel
 
-# The top set's weight is strictly above β, whichever way 1 − β was rounded.
+# Rounding decides nothing: the top set's weight is strictly above β, and a tie stays a tie.
 _STRICTLY = 1 - 1e-9
 _FIRST_READ = 8
 _SORTED_UP_TO = 4096
@@ -300,7 +300,7 @@ def _cut_tail(
     n = len(weights)
     whole = n if events else 0
     while n > 1 or whole:
-        if whole and each * weights[whole - 1] <= base * weights[n - 1]:
+        if whole and _STRICTLY * each * weights[whole - 1] <= base * weights[n - 1]:
             whole -= 1
             one = each * weights[whole]
             if events * one >= room:

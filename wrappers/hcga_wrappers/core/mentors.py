@@ -78,14 +78,17 @@ class Adviser:
 
 
 def _built_in(name: str, env: Any) -> str:
-    base = env.unwrapped
-    if not hasattr(base, "advise"):
+    base = own = env.unwrapped
+    if isinstance(base, gym.vector.SyncVectorEnv):
+        own = base.envs[0].unwrapped
+    if not hasattr(own, "advise"):
         raise ValueError(f"{base} has no built-in mentors, so no {name!r}: pass a policy")
-    if name not in base.family.mentors:
-        raise unknown("mentor", name, [*base.family.mentors, HUMAN])
-    if env.action_space != base.action_space:
+    if name not in own.family.mentors:
+        raise unknown("mentor", name, [*own.family.mentors, HUMAN])
+    space, own_space = (getattr(e, "single_action_space", e.action_space) for e in (env, own))
+    if space != own_space:
         raise ValueError(
-            f"the mentor {name!r} acts in {base.action_space}, but a wrapper has changed that to "
-            f"{env.action_space}: put MentorQuery beneath it"
+            f"the mentor {name!r} acts in {own_space}, but a wrapper has changed that to "
+            f"{space}: put MentorQuery beneath it"
         )
     return name

@@ -40,7 +40,9 @@ class MentorQuery(VectorWrapper[Any, Any, Any]):
     ) -> None:
         super().__init__(env)
         check_order("MentorQuery", env)
-        if not (budget is None or fallback is not None or isinstance(env.unwrapped, _RESET_ONE_COPY)):
+        if not (
+            budget is None or fallback is not None or isinstance(env.unwrapped, _RESET_ONE_COPY)
+        ):
             raise ValueError(f"{env.unwrapped} cannot halt one copy at its budget: give fallback=")
         self._deferral = deferral = Deferral(env.single_action_space)
         self.single_action_space = deferral.space
@@ -78,7 +80,9 @@ class MentorQuery(VectorWrapper[Any, Any, Any]):
         step = self._endings.settle(self.env.step(executed))
         halted = refused & self._halts
         cut = halted & ~(step[2] | step[3])
-        obs, rewards, terminated, truncated, info = self._halt(step, halted) if halted.any() else step
+        obs, rewards, terminated, truncated, info = (
+            self._halt(step, halted) if halted.any() else step
+        )
         if self._deferral.action is not None:
             executed = np.where(halted, self._deferral.action, executed)
         news = {"queried": queried, "executed_action": executed, "refused": refused}
@@ -92,8 +96,12 @@ class MentorQuery(VectorWrapper[Any, Any, Any]):
         return step
 
     def _advice(self, asked: Flags) -> Any:
-        if self._adviser.name:
-            return self.unwrapped.advise(self._adviser.name, asked)[asked]  # type: ignore[attr-defined]
+        name = self._adviser.name
+        base: Any = self.unwrapped
+        if name and isinstance(base, SyncVectorEnv):
+            return [base.envs[i].get_wrapper_attr("advise")(name) for i in np.flatnonzero(asked)]
+        if name:
+            return base.advise(name, asked)[asked]
         observations = self._endings.unbatch(self._obs)
         return [self._adviser(observations[index]) for index in np.flatnonzero(asked)]
 
