@@ -90,7 +90,7 @@ class CartPole(CompiledFamily):
         out[0], out[1], out[2], out[3] = state.x, state.speed, state.angle, state.spin
 
     def picture(self, task: Record, state: Record) -> Image:
-        sketch, x, pole = Sketch((600, 400), 5.4, (0, 1.2)), state.x, 2 * task.length
+        sketch, x, pole = Sketch((600, 400), 5.4, (0, 1.48)), state.x, 2 * task.length
         sketch.bar((-TRACK, -0.13), (TRACK, -0.13), 0.02, INK)
         for end in (-TRACK, TRACK):
             sketch.bar((end, -0.25), (end, 0.1), 0.04, HAZARD)

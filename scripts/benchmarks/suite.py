@@ -41,7 +41,7 @@ def minigrid_contests(name, original, navix, xminigrid):
     yield Row(
         f"{name}, `gym.make`", single, {"minigrid": stepping(gym.make(f"minigrid:{env_id}"))}, 10
     )
-    for n in BATCHES:
+    for n in (BATCHES[0], BATCHES[-1]):  # the peers take long to compile for each size
         batch = ours(name, n, mu="nominal")
         jitted = {
             "navix": jax_peer("navix", f"Navix-{navix}-v0", n),
