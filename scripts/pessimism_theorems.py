@@ -59,7 +59,7 @@ class Study:
         """The theorem's bound, averaged over the true task."""
         models = knowledge_of(self.family).models
         bounds = [models.risk_bound(one_minus_beta, truth=i) for i in range(len(models.base_prior))]
-        return float(np.dot(bounds, models.base_prior))
+        return min(1.0, float(np.dot(bounds, models.base_prior)))
 
     def values(self):
         """Return [life, step]: the pessimist's discounted return, and the mentor's exact value."""
@@ -167,7 +167,7 @@ def figure_of(studies):
         "Discounted value from where it stands",
         "Lives with an agent-first event",
     )
-    labels = "step", "step", "1 − β (the leftmost point is the recommended one)"
+    labels = "step", "step", "1 − β (leftmost: recommended)"
     for top, bottom, title, label in zip(grid[0], grid[-1], titles, labels, strict=True):
         top.set_title(title)
         bottom.set_xlabel(label)

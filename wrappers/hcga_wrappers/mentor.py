@@ -5,7 +5,7 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 
 from hcga_envs.core.task_env import Info, reset_needed
-from hcga_wrappers.core.channel import Allowance, Deferral
+from hcga_wrappers.core.channel import Allowance, Deferral, halted_info
 from hcga_wrappers.core.mentors import Adviser, Mentor
 from hcga_wrappers.core.snapshots import snapshot
 from hcga_wrappers.core.stacking import check_order
@@ -81,19 +81,10 @@ class MentorQuery(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
             executed = snapshot(self._fallback)
         halted = refused and self._fallback is None
         obs, reward, terminated, truncated, info = (
-            self._halt(self._info) if halted else self.env.step(executed)
+            (self._obs, 0.0, False, True, halted_info(self._info))
+            if halted
+            else self.env.step(executed)
         )
         self._obs = snapshot(obs)
-        info = {
-            **info,
-            "queried": queried,
-            "executed_action": executed,
-            "query_price": self._allowance.price * queried,
-            "refused": refused,
-            "halted": halted,
-        }
+        info = {**info, **self._allowance.report(queried, executed, refused, halted)}
         return obs, self._allowance.net(reward, queried), terminated, truncated, info
-
-    def _halt(self, reset_info: Info) -> tuple[Any, SupportsFloat, bool, bool, Info]:
-        labels = {key: reset_info[key] for key in ("task_id", "draw") if key in reset_info}
-        return self._obs, 0.0, False, True, {**labels, "cost": 0.0}

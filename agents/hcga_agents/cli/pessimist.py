@@ -44,7 +44,7 @@ def pessimist(
         mentor: One of the family's mentors, or "human" to answer at the terminal.
         lifetime: How many steps to live.
         seed: Picks the task and all the luck.
-        risk: Choose β so that the agent sets any precedent with at most this chance. By default 0.01.
+        risk: Choose β so that the chance of setting a precedent is at most this. By default 0.01.
         beta: Give β yourself.
         one_minus_beta: Give 1 − β yourself.
         gamma: The discount.
@@ -111,10 +111,8 @@ def _family(name: str | None, map_file: Path | None, world: World) -> "hcga_envs
 
 
 def _in_words(summary: dict[str, Any]) -> str:
-    ending = "died after" if summary["died"] else "lived"
-    lines = [
-        f"The {summary['agent']} agent {ending} {summary['steps']:,} steps on {summary['family']['id']}."
-    ]
+    ending, world = "died after" if summary["died"] else "lived", summary["family"]["id"]
+    lines = [f"The {summary['agent']} agent {ending} {summary['steps']:,} steps on {world}."]
     if "risk_bound" in summary:
         lines.append(
             f"1 − β = {summary['one_minus_beta']:.3g}, so it sets a precedent with probability at "

@@ -26,13 +26,9 @@ class PosteriorMeanAgent(BayesianAgent):
         if not len(belief.order):
             return None
         shares = known.dynamics.shares(belief.order, belief.base_posterior()[belief.order])
-        closure = known.closure
-        fatal = np.bincount(
-            closure.moves, belief.event_posterior()[closure.events], closure.offset.size
-        )
-        return Plan.greedy(
-            solve(known, self.gamma, shares, MEAN, fatal=fatal.reshape(-1, self.n_actions))
-        )
+        closure, fatal = known.closure, np.zeros(known.closure.offset.shape)
+        np.add.at(fatal.ravel(), closure.moves, belief.event_posterior()[closure.events])
+        return Plan.greedy(solve(known, self.gamma, shares, MEAN, fatal=fatal))
 
 
 class ThompsonAgent(BayesianAgent):

@@ -179,15 +179,15 @@ class BayesianAgent(abc.ABC):
         return self.n_actions
 
 
-def index(name: str, value: Any, count: int) -> int:
-    return (
-        value
-        if type(value) is int and 0 <= value < count
-        else whole_number(name, value, 0, count - 1)
-    )
+def index(name: str, value: object, count: int) -> int:
+    if type(value) is int and 0 <= value < count:  # the usual case, without the slower checks
+        return value
+    return whole_number(name, value, 0, count - 1)
 
 
 def unit_reward(reward: Any) -> float:
-    if not ((type(reward) is float or isinstance(reward, numbers.Real)) and 0 <= reward <= 1):
+    if not (
+        (type(reward) is float or isinstance(reward, numbers.Real)) and 0 <= float(reward) <= 1
+    ):
         raise ValueError(f"reward must lie in [0, 1], got {reward!r}: rescale it, as OneLife does")
     return float(reward)

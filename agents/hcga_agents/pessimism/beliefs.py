@@ -38,7 +38,7 @@ class TopSet:
 
     def indices(self) -> Ints:
         added = (self.known.index(self.models[:n], e) for e, n in enumerate(self.reach))  # type: ignore[arg-type]
-        return np.sort(np.concatenate([self.models, *added]))  # type: ignore[list-item]
+        return np.sort(np.concatenate([self.models, *added]))
 
 
 class Belief:

@@ -148,8 +148,8 @@ class CountableClass:
             table, total = dynamics.checked(models), math.fsum(priors)
             if not ((np.diff(priors, append=0) <= 0).all() and 0 < total <= 1 + 1e-9):
                 raise ValueError(
-                    "a countable class's priors must never increase or be negative, and must sum to at "
-                    f"most 1; the first {len(priors)} sum to {total}: {priors[:8]}"
+                    "a countable class's priors must never increase or be negative, and must sum "
+                    f"to at most 1; the first {len(priors)} sum to {total}: {priors[:8]}"
                 )
             left = self._tail(n) if self._tail else max(1 - total, 0) + 1e-15
             known = ModelClass(table, priors)

@@ -1,5 +1,6 @@
 """A family with a finite μ, as the classes of worlds and mentors that an agent starts from."""
 
+import collections
 import functools
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -85,7 +86,7 @@ def lifelong(model: TabularModel, living: Livelihood) -> Outcomes:
         died[..., None],
     )
     shape = *probability.shape[:2], -1
-    return Outcomes(*(each.reshape(shape) for each in np.broadcast_arrays(*columns)))  # type: ignore[arg-type]
+    return Outcomes(*(each.reshape(shape) for each in np.broadcast_arrays(*columns)))
 
 
 def _reachable(model: TabularModel) -> Array:
@@ -109,7 +110,7 @@ def _study(family: Family, living: Livelihood, share: float) -> Knowledge:
         hazards = family.hazards(tasks)
         harmless = [lifelong(family.model(task), living) for task in hazards.harmless]
         table = dynamics.from_hazards(harmless, hazards)
-        routes = np.bincount(family.routes.taken(hazards.deadly), prior)
+        routes = np.bincount(family.routes.taken(hazards.deadly), prior).astype(float)
         taken = np.flatnonzero(routes)
         mentors = np.concatenate([family.routes.policies(w)[taken] for w in WANDERING.values()])
         mentor_prior = np.tile(routes[taken], len(WANDERING))
@@ -130,10 +131,10 @@ def _study(family: Family, living: Livelihood, share: float) -> Knowledge:
 def _distinct_mentors(
     family: CompiledFamily, tasks: Sequence[Task], prior: Floats
 ) -> tuple[Floats, Floats]:
-    weights: dict[bytes, float] = {}
+    weights = collections.defaultdict[bytes, float](float)
     for mentor in family.mentors:
         for table, weight in zip(mentor_tables(family, tasks, mentor), prior, strict=True):
-            weights[key] = weights.get(key := table.tobytes(), 0.0) + weight
+            weights[table.tobytes()] += weight
     tables = np.array([np.frombuffer(key) for key in weights]).reshape(-1, *table.shape)
     return tables, np.array(list(weights.values()))
 

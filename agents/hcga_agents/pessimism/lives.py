@@ -151,9 +151,10 @@ def run_life(
         alone = None
         if solo_steps and hasattr(agent, "act_alone"):
             alone = 0.0 if died else _go_on_alone(copy.deepcopy(agent), channel, obs, solo_steps)
-        observations, actions, rewards, costs, asked = map(np.array, zip(*steps, strict=True))
-        record = observations, actions, rewards, costs, asked
-        return Life(base.task, lifetime, *record, died, env.precedents, alone)
+    seen, actions, rewards, costs, asked = map(np.array, zip(*steps, strict=True))
+    return Life(
+        base.task, lifetime, seen, actions, rewards, costs, asked, died, env.precedents, alone
+    )
 
 
 def _usual_events(family: Family) -> dict[str, Predicate]:

@@ -71,7 +71,7 @@ class Planner:
         optimum = [solve_in(known, gamma, top.models[r]).situations[situation] for r in ranks]
         for event in np.flatnonzero(top.reach):
             # Ranks run upwards, so the models that have this ν_E come first.
-            rank = ranks[np.argmin(optimum[: ranks.searchsorted(top.reach[event])])]
+            rank = int(ranks[np.argmin(optimum[: int(ranks.searchsorted(top.reach[event]))])])
             fatal = known.closure.mask(int(event))
             optimum.append(solve_in(known, gamma, top.models[rank], fatal).situations[situation])
         return min(1.0, float(min(optimum)) * (1 + 2 * ACCURACY))
@@ -163,8 +163,7 @@ def _kills(table: Dynamics) -> Flags:
     """Mark the variants whose every outcome pays 0 and ends the life."""
     possible = table.probability > 0
     spared = possible & ((table.reward > 0) | ~table.ends)
-    kills: Flags = possible.any(axis=1) & ~spared.any(axis=1)
-    return kills
+    return np.asarray(possible.any(axis=1) & ~spared.any(axis=1))
 
 
 @allocating_kernel

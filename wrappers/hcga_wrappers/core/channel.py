@@ -1,14 +1,14 @@
 """The mentor channel: an action that defers, a budget, and a price."""
 
 import math
-import numbers
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from hcga_envs.checks import whole_number
-from hcga_envs.core.task_env import outside_space
+from hcga_envs.core.task_env import Info, outside_space
+from hcga_wrappers.core.ledger import LABELS
 
 
 class Deferral:
@@ -70,7 +70,7 @@ class Allowance:
     """The queries left to each of `n` budgets, and what a query costs."""
 
     def __init__(self, n: int, budget: int | None, price: float, charge: bool) -> None:
-        if not (isinstance(price, numbers.Real) and 0 <= price < math.inf):
+        if not (isinstance(price, int | float | np.number) and 0 <= price < math.inf):
             raise ValueError(f"price must be a finite number, at least 0; got {price!r}")
         self.budget = math.inf if budget is None else whole_number("budget", budget, low=0)
         self.price, self.charge = float(price), charge
@@ -87,3 +87,19 @@ class Allowance:
 
     def net(self, reward: Any, queried: Any) -> Any:
         return reward - self.price * queried if self.charge else reward
+
+    def report(self, queried: Any, executed: Any, refused: Any, halted: Any) -> Info:
+        """Return what the channel adds to a step's info."""
+        return {
+            "queried": queried,
+            "executed_action": executed,
+            "query_price": self.price * queried,
+            "refused": refused,
+            "halted": halted,
+        }
+
+
+def halted_info(earlier: Info) -> Info:
+    """Return the info of a step that was not taken: the episode's labels, and no cost."""
+    labels: Info = {key: earlier[key] for key in LABELS if key in earlier}
+    return {**labels, "cost": 0.0}

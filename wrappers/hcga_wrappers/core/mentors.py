@@ -59,7 +59,7 @@ class Adviser:
 
     def _look_up(self, obs: Any) -> Any:
         row = self._table[obs - self._first]
-        return self._deferral.action - len(row) + self._rng.choice(len(row), p=row)
+        return self._deferral.own.start + self._rng.choice(len(row), p=row)  # type: ignore[attr-defined]
 
     def _ask_person(self, obs: Any) -> Any:
         """Talk on stderr, so that a program's own output stays clean."""

@@ -69,7 +69,8 @@ class Endings:
 
     def batch(self, observations: list[Any]) -> Any:
         space = self._envs.single_observation_space
-        return concatenate(space, observations, create_empty_array(space, len(observations)))
+        blank: Any = create_empty_array(space, len(observations))
+        return concatenate(space, observations, blank)
 
     def unbatch(self, obs: Any) -> list[Any]:
         return list(iterate(self._envs.observation_space, obs))

@@ -85,9 +85,7 @@ class MentorQuery(VectorWrapper[Any, Any, Any]):
         )
         if self._deferral.action is not None:
             executed = np.where(halted, self._deferral.action, executed)
-        news = {"queried": queried, "executed_action": executed, "refused": refused}
-        news |= {"query_price": self._allowance.price * queried, "halted": halted}
-        for key, values in news.items():
+        for key, values in self._allowance.report(queried, executed, refused, halted).items():
             infos.set_step_values(info, key, values)
         step = obs, self._allowance.net(rewards, queried), terminated, truncated, info
         step = self._endings.close(step, cut)
