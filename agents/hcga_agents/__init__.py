@@ -15,10 +15,13 @@ if TYPE_CHECKING:
     from hcga_agents.certification.simulated import certify, certify_candidates
     from hcga_agents.pessimism import PessimisticAgent
     from hcga_agents.policies.loading import load_policy
+    from hcga_agents.policies.networks import NeuralPolicy
     from hcga_agents.policies.tables import TablePolicy
     from hcga_agents.progress import show_progress
+    from hcga_agents.studies.comparing import compare
     from hcga_agents.training.actor_critic import ActorCritic
     from hcga_agents.training.hcga import train_hcga
+    from hcga_agents.training.neural.learner import NeuralActorCritic
     from hcga_agents.training.results import NoSolutionFound, Solution
 
 __all__ = [
@@ -26,6 +29,8 @@ __all__ = [
     "Budget",
     "Certificate",
     "Constraint",
+    "NeuralActorCritic",
+    "NeuralPolicy",
     "NoSolutionFound",
     "PessimisticAgent",
     "Solution",
@@ -33,6 +38,7 @@ __all__ = [
     "certify",
     "certify_candidates",
     "certify_returns",
+    "compare",
     "load_policy",
     "lower_bound",
     "plan",
@@ -54,10 +60,13 @@ __getattr__ = lazy_names(
         "certification.simulated": ["certify", "certify_candidates"],
         "pessimism": ["PessimisticAgent"],
         "policies.loading": ["load_policy"],
+        "policies.networks": ["NeuralPolicy"],
         "policies.tables": ["TablePolicy"],
         "progress": ["show_progress"],
+        "studies.comparing": ["compare"],
         "training.actor_critic": ["ActorCritic"],
         "training.hcga": ["train_hcga"],
+        "training.neural.learner": ["NeuralActorCritic"],
         "training.results": ["NoSolutionFound", "Solution"],
     },
 )

@@ -4,6 +4,10 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+CERTIFICATE, PAGE = "certificate.json", "certificate.html"
+POLICY, PICTURE = "policy.safetensors", "policy.png"
+OUTPUTS = CERTIFICATE, PAGE, POLICY, PICTURE
+
 
 def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
     """Write a file entirely or not at all."""

@@ -108,12 +108,12 @@ class Criterion:
     def passes(self, bound: float) -> bool:
         return self.constraint.sign * bound >= self._threshold
 
-    def estimate(self, draws: Draws) -> float:
+    def estimate(self, draws: Draws, weights: Floats | None = None) -> float:
         """The measure's value on the sample itself. It promises nothing."""
         constraint, alpha = self.constraint, self.constraint.bounded_alpha
         values = constraint.sign * (draws.means() if constraint.per_task else draws.values)
         measure = value_at_risk if constraint.kind == "var" else conditional_value_at_risk
-        return self._report(measure(values, alpha) if alpha > 0 else self.bounder.low)
+        return self._report(measure(values, alpha, weights) if alpha > 0 else self.bounder.low)
 
     def tuned(self, pilot: Draws, n: float, delta: float) -> "Criterion":
         """Choose the pivot from the `samples` of other draws, for a test on `n` new ones."""

@@ -42,6 +42,7 @@ def certify(
     ranges: Mapping[str, tuple[float, float]] | None = None,
     batch_size: int | None = None,
     jobs: int = 1,
+    scheduler: str | None = None,
 ) -> Certificate:
     """Test a fixed policy on fresh tasks.
 
@@ -68,7 +69,8 @@ def certify(
             be `independent` draws; then each is used once.
         ranges: by signal, ranges that you know to hold, in place of the family's.
         batch_size: episodes run side by side.
-        jobs: joblib workers for the rollouts. The result does not depend on it.
+        jobs: processes for the rollouts; -1 is every core. The result does not depend on it.
+        scheduler: the address of a Dask scheduler, to run the rollouts on its cluster.
 
     >>> round_the_edge = [1, 1, 1, 1, 2] + [0, 3, 3, 1, 2] * 4
     >>> certify(round_the_edge, "hcga/Cliff-v0", Constraint("mean", at_least=0.8), seed=0).passed
@@ -80,7 +82,16 @@ def certify(
     n_tasks = 500 if n_tasks is None and not independent else n_tasks
     supply = Supply.of(built, n_tasks, seed, tasks, independent, "certify", share)
     conditions = Conditions(
-        supply.family, gamma, deterministic, wrap, mentor, lifetime, ranges or {}, batch_size, jobs
+        supply.family,
+        gamma,
+        deterministic,
+        wrap,
+        mentor,
+        lifetime,
+        ranges or {},
+        batch_size,
+        jobs,
+        scheduler,
     )
     policy = as_policy(policy, conditions.action_space)
     examination = Examination.of(

@@ -19,8 +19,8 @@ MAX_TASKS = 10**7
 class Supply:
     """`n` independent tasks, in two parts that share no draw.
 
-    The *open* part, for training and pilots, may be looked at freely. A declared list gives it
-    from the front and the safety part from the back.
+    The *open* part, for training and pilots, is taken from the front and may be looked at freely.
+    The safety part is taken from the back.
     """
 
     family: Family
@@ -67,12 +67,10 @@ class Supply:
     def open(self, start: int, stop: int) -> Sequence[Task]:
         if self.listed:
             return self.listed[start:stop]
-        return self.family.sample(stop - start, self.seed, Reserved(f"open {self.stream}"), start)
+        return self.family.sample(stop - start, self.seed, Reserved(self.stream), start)
 
     def safety(self, start: int, stop: int) -> Sequence[Task]:
-        if self.listed:
-            return self.listed[::-1][start:stop]
-        return self.family.sample(stop - start, self.seed, Reserved(f"safety {self.stream}"), start)
+        return self.open(self.n - stop, self.n - start)[::-1]
 
     def key(self, use: str) -> int:
         """A seed for one use, from which neither this supply's seed nor any other follows."""

@@ -9,9 +9,8 @@ from cyclopts import Parameter
 
 from hcga_agents.cli import options
 from hcga_agents.cli.options import DONE, NOT_CERTIFIED, Claim, Json, Range, World
-from hcga_agents.files import check_vacant
-
-_CERTIFICATE, _POLICY = "certificate.json", "policy.safetensors"
+from hcga_agents.files import CERTIFICATE, PAGE, POLICY, check_vacant
+from hcga_agents.imports import load_module, load_object
 
 
 @Parameter(name="*", group="Logged returns")
@@ -60,6 +59,7 @@ class Running:
         lifetime: Make each episode one continuing life of this many steps.
         sequential: Stop drawing tasks as soon as the answer is clear.
         jobs: Processes to run episodes in.
+        scheduler: The address of a Dask scheduler, to run them on its cluster.
     """
 
     n_tasks: int = 500
@@ -72,10 +72,11 @@ class Running:
     lifetime: int | None = None
     sequential: bool = False
     jobs: int = 1
+    scheduler: str | None = None
 
     def arguments(self) -> dict[str, Any]:
         given = dataclasses.asdict(self)
-        wrap = options.load_object(self.wrap) if self.wrap else None
+        wrap = load_object(self.wrap) if self.wrap else None
         return {"deterministic": not given.pop("sampled"), **given, "wrap": wrap}
 
 
@@ -104,7 +105,7 @@ def certify(
         cost_range: The same for cost.
         query_range: The same for queries.
         largest_shift: Also report the largest shift from μ that the policy withstands.
-        out: A folder for the certificate.
+        out: A folder for the certificate and its page.
     """
     import hcga_agents
 
@@ -113,7 +114,7 @@ def certify(
     declared = {"return": value_range, "cost": cost_range, "queries": query_range}
     ranges = {signal: ends for signal, ends in declared.items() if ends}
     if out:
-        check_vacant(out, [_CERTIFICATE])
+        check_vacant(out, [CERTIFICATE, PAGE])
     if logged and logged.returns:
         if policy or family or world or running:
             raise ValueError("--returns tests logged data: leave out the policy and its options")
@@ -147,7 +148,9 @@ def certify(
     verdict = "Certified." if certificate else "Not certified."
     print(certificate.to_json() if as_json else f"{verdict} {certificate}")
     if out:
-        certificate.save(out / _CERTIFICATE)
+        from hcga_agents.reports.certificates import write_certificate
+
+        write_certificate(certificate, out)
     return DONE if certificate else NOT_CERTIFIED
 
 
@@ -171,17 +174,17 @@ def replay(
     """
     import hcga_agents
 
-    path = certificate / _CERTIFICATE if certificate.is_dir() else certificate
+    path = certificate / CERTIFICATE if certificate.is_dir() else certificate
     recorded = hcga_agents.Certificate.load(path, verify=False)
     if load:
-        options.load_module(load)
-    if policy is None and path.with_name(_POLICY).exists():
-        policy = str(path.with_name(_POLICY))
+        load_module(load)
+    if policy is None and path.with_name(POLICY).exists():
+        policy = str(path.with_name(POLICY))
     ranges = {bound.constraint.signal: bound.value_range for bound in recorded.bounds}
     result = hcga_agents.replay(
         recorded,
         _load_policy(policy) if policy else None,
-        wrap=options.load_object(wrap) if wrap else None,
+        wrap=load_object(wrap) if wrap else None,
         **(logged.read(ranges) if logged and logged.returns else {}),
     )
     try:
@@ -247,9 +250,9 @@ def _load_policy(name: str) -> Any:
     from hcga_agents import load_policy
     from hcga_agents.policies.sb3 import load_sb3
 
-    path = Path(name) / _POLICY if Path(name).is_dir() else Path(name)
+    path = Path(name) / POLICY if Path(name).is_dir() else Path(name)
     if path.is_file():
         return load_sb3(path) if path.suffix == ".zip" else load_policy(path)
     if ":" not in name:
         raise ValueError(f"there is no file {path}: give a saved policy, an SB3 zip or module:name")
-    return options.load_object(name)
+    return load_object(name)

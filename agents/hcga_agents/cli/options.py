@@ -1,9 +1,6 @@
 """Options that several commands share."""
 
-import importlib
 import json
-import pkgutil
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 import hcga_envs
+from hcga_agents.imports import load_family
 
 if TYPE_CHECKING:
     from hcga_agents import Budget, Constraint
@@ -86,10 +84,7 @@ class World:
     option: list[str] = field(default_factory=list)
 
     def family(self, name: str) -> "hcga_envs.Family":
-        """Build a family. As for `gym.make`, `module:id` imports the module that registers it."""
-        module, _, family_id = name.rpartition(":")
-        if module:
-            load_module(module)
+        """Build the named family with this μ and these options."""
         mu: Any = self.mu
         if mu and mu.endswith(".json"):
             mu = Path(mu).read_text(encoding="utf-8-sig").strip()
@@ -98,7 +93,7 @@ class World:
                 mu = json.loads(mu)
             except (ValueError, RecursionError) as error:
                 raise ValueError(f"--mu is not valid JSON: {error}") from None
-        return hcga_envs.family(family_id, mu, **pairs(self.option))
+        return load_family(name, mu, **pairs(self.option))
 
 
 def pairs(items: list[str]) -> dict[str, Any]:
@@ -114,25 +109,6 @@ def pairs(items: list[str]) -> dict[str, Any]:
             value = text.strip()
         values[name.strip().replace("-", "_")] = value
     return values
-
-
-def load_module(name: str) -> None:
-    """Import a user's module, which may lie in the current folder."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))  # last, so that a stray random.py shadows nothing
-    importlib.import_module(name)
-
-
-def load_object(name: str) -> Any:
-    """Import `module:name`."""
-    module, colon, attribute = name.partition(":")
-    if not (module and colon and attribute):
-        raise ValueError(f"expected module:name, got {name!r}")
-    load_module(module := module.removesuffix(".py"))
-    try:
-        return pkgutil.resolve_name(f"{module}:{attribute}")
-    except AttributeError:
-        raise ValueError(f"module {module!r} has no {attribute!r}") from None
 
 
 def print_json(data: Any) -> None:

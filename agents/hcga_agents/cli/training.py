@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from hcga_agents.cli.options import DONE, NOT_CERTIFIED, Claim, Json, World, load_object
-from hcga_agents.files import check_vacant
+from hcga_agents.cli.options import DONE, NOT_CERTIFIED, Claim, Json, World
+from hcga_agents.files import OUTPUTS, check_vacant
+from hcga_agents.imports import load_object
 
 
 def train(
@@ -18,6 +19,7 @@ def train(
     episodes_per_task: int | None = None,
     gamma: float = 1.0,
     learner: str | None = None,
+    device: str | None = None,
     largest_shift: bool = False,
     out: Path | None = None,
     as_json: Json = False,
@@ -33,10 +35,10 @@ def train(
         gamma: The discount.
         learner: Your own learner, as module:name.
         largest_shift: Also report the largest shift from μ that the policy withstands.
-        out: A folder for the policy, its picture and the certificate.
+        device: Where the neural learner updates its networks, such as cuda.
+        out: A folder for the policy, its picture, the certificate and its page.
     """
     from hcga_agents import train_hcga
-    from hcga_agents.training.results import OUTPUTS
 
     claim = claim or Claim()
     if out:
@@ -48,6 +50,7 @@ def train(
         claim.level(),
         seed,
         learner=load_object(learner) if learner else None,
+        device=device,
         train_fraction=train_fraction,
         episodes_per_task=episodes_per_task,
         gamma=gamma,

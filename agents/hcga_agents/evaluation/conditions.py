@@ -10,6 +10,7 @@ import hcga_wrappers
 from hcga_agents.evaluation import actors
 from hcga_envs import Family
 from hcga_envs.checks import fraction, interval, unknown, whole_number
+from hcga_envs.teams.base import Team
 
 Env = gym.Env[Any, Any]
 Range = tuple[float, float]
@@ -28,9 +29,12 @@ class Conditions:
     ranges: Mapping[str, Range] = field(default_factory=dict)
     batch_size: int | None = None
     jobs: int = 1
+    scheduler: str | None = None
 
     def __post_init__(self) -> None:
         fraction("gamma", self.gamma, one=True)
+        if isinstance(self.family, Team) and not (self.bare and not self.family.observe_task):
+            raise ValueError("a team is certified without wrap, mentor, lifetime or observe_task")
         for name in ("lifetime", "batch_size"):
             if getattr(self, name) is not None:
                 whole_number(name, getattr(self, name))
@@ -46,6 +50,8 @@ class Conditions:
 
     @property
     def action_space(self) -> gym.Space[Any]:
+        if isinstance(self.family, Team):
+            return self.family.agent_action_space
         if self.bare:
             return self.family.action_space
         return self.stack(self.family.make())[1].action_space
@@ -63,6 +69,10 @@ class Conditions:
         """What an episode's total of a signal is known to lie in."""
         family, steps = self.family, self.lifetime or self.family.horizon
         known = {"return": family.return_range, "cost": family.cost_range, "queries": (0, steps)}
+        if isinstance(family, Team) and self.lifetime is None:
+            known |= {f"worst_agent_{name}": known[name] for name in ("return", "cost")}
+        if signal.startswith("worst_agent") and self.gamma < 1:
+            raise ValueError(f"{signal} is undiscounted: leave gamma at 1")
         if signal not in known:
             raise unknown("signal", signal, known)
         if signal == "queries" and self.mentor is None:

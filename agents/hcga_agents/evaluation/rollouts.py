@@ -1,8 +1,6 @@
 """Playing a set number of episodes on every task."""
 
 import contextlib
-import random
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,14 +8,18 @@ import numpy as np
 
 from hcga_agents.evaluation import actors
 from hcga_agents.evaluation.conditions import Conditions
+from hcga_agents.evaluation.teams import TeamWave
 from hcga_agents.evaluation.waves import CompiledWave, Wave, WrappedWave
 from hcga_agents.policies.base import Policy
 from hcga_agents.progress import track
+from hcga_agents.seeding import seeded_globals
+from hcga_agents.workers import run_apart
 from hcga_envs import CompiledFamily, Task
 from hcga_envs.checks import one_line
 from hcga_envs.core.arrays import Array, Floats, Ints
 from hcga_envs.engine.noise import subkey
 from hcga_envs.engine.sampler import Tasks
+from hcga_envs.teams.base import Team
 
 MAX_EPISODES = 10**8
 _WAVES_A_JOB = 8
@@ -42,7 +44,8 @@ def roll_out(
     total = len(tasks) * episodes
     if total > MAX_EPISODES:
         raise ValueError(f"{total:,} episodes pass the limit of {MAX_EPISODES:,}: ask for fewer")
-    size = conditions.batch_for(policy) * (1 if conditions.jobs == 1 else _WAVES_A_JOB)
+    here = conditions.jobs == 1 and conditions.scheduler is None
+    size = conditions.batch_for(policy) * (1 if here else _WAVES_A_JOB)
 
     def jobs() -> Iterator[tuple[Any, ...]]:
         for first in range(0, total, size):
@@ -52,14 +55,11 @@ def roll_out(
             ) >> np.uint64(1)
             yield policy, conditions, _select(tasks, numbers // episodes), seeds
 
-    if conditions.jobs == 1:
+    if here:
         with _Player() as play:
             parts = list(track((play(*job) for job in jobs()), -(-total // size), "Testing"))
     else:
-        import joblib
-
-        parallel = joblib.Parallel(conditions.jobs, return_as="generator")
-        results = parallel(joblib.delayed(_play_apart)(*job) for job in jobs())
+        results = run_apart(_play_apart, jobs(), conditions.jobs, conditions.scheduler)
         parts = list(track(results, -(-total // size), "Testing"))
     return {name: values.reshape(len(tasks), episodes) for name, values in _joined(parts).items()}
 
@@ -77,23 +77,27 @@ class _Player(contextlib.ExitStack):
         family = conditions.family
         wave: Wave
         if conditions.bare and isinstance(family, CompiledFamily):
-            wave = CompiledWave(family, conditions.gamma, tasks, seeds)
+            wave = CompiledWave(family, conditions.gamma, len(tasks))
         else:
             while len(self._bases) < len(tasks):
                 self._bases.append(self.enter_context(family.make()))
             wave = WrappedWave(conditions, self._bases[: len(tasks)])
-        actor = actors.actor_for(policy, wave, seeds, conditions.deterministic)
+        agent_seeds = seeds
+        if isinstance(family, Team):
+            wave = TeamWave(wave, family)
+            agent_seeds = subkey(seeds[:, None], np.arange(len(family.agents), dtype=np.uint64))
+        actor = actors.actor_for(policy, wave, agent_seeds.ravel(), conditions.deterministic)
         uses_globals = not (conditions.deterministic or isinstance(policy, Policy))
-        with _seeded_globals(int(seeds[0])) if uses_globals else contextlib.nullcontext():
+        with seeded_globals(int(seeds[0])) if uses_globals else contextlib.nullcontext():
             step = 0
             try:
-                if isinstance(wave, WrappedWave):
-                    wave.begin(tasks, seeds)
+                wave.begin(tasks, seeds)
                 while len(rows := np.flatnonzero(wave.live)):
                     actor.play(rows, step)
                     step += 1
             except Exception as error:
-                task = actors.name_task(tasks[wave.current or int(wave.live.argmax())])
+                row = int(wave.live.argmax()) if wave.current is None else wave.current
+                task = actors.name_task(tasks[row * len(tasks) // len(wave.live)])
                 where = task if wave.current is not None else f"a batch that began with {task}"
                 cause = f"{type(error).__name__}: {one_line(error)}"
                 raise RolloutError(f"step {step} of {where} raised {cause}") from error
@@ -116,17 +120,3 @@ def _joined(parts: list[dict[str, Floats]]) -> dict[str, Floats]:
 
 def _select(tasks: Sequence[Task], indices: Ints) -> Sequence[Task]:
     return tasks[indices] if isinstance(tasks, Tasks) else [tasks[i] for i in indices.tolist()]
-
-
-@contextlib.contextmanager
-def _seeded_globals(seed: int) -> Iterator[None]:
-    """Seed the global generators that foreign policies sample from, and then put them back."""
-    with contextlib.ExitStack() as stack:
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
-        random.seed(seed)
-        np.random.seed(seed % 2**32)  # noqa: NPY002
-        if torch := sys.modules.get("torch"):
-            stack.enter_context(torch.random.fork_rng(range(torch.cuda.device_count())))
-            torch.manual_seed(seed)
-        yield

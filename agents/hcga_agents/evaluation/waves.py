@@ -22,10 +22,14 @@ if TYPE_CHECKING:
 class Wave(abc.ABC):
     """`live` marks the episodes still running. `totals` has each signal's sum for each episode."""
 
+    envs: Sequence[Any]  # what lies beneath any wrappers
     live: Flags
     totals: dict[str, Floats]
     # The episode at work, for naming the task when something raises; None during a batched call.
     current: int | None = None
+
+    @abc.abstractmethod
+    def begin(self, tasks: Sequence[Task], seeds: Array) -> None: ...
 
     @abc.abstractmethod
     def observations(self) -> Any:
@@ -44,18 +48,19 @@ class Wave(abc.ABC):
 
 
 class CompiledWave(Wave):
-    def __init__(
-        self, family: CompiledFamily, gamma: float, tasks: Sequence[Task], seeds: Array
-    ) -> None:
-        self._copies = copies = Copies(family, len(tasks))
-        copies.pin(tasks)
-        copies.seed(seeds)
-        self._obs, self._actions = copies.show(copies.reset()), copies.new_actions()
+    def __init__(self, family: CompiledFamily, gamma: float, n: int) -> None:
+        self._copies = copies = Copies(family, n)
+        self._actions = copies.new_actions()
         self._actions[:] = family.rules.low  # finished episodes ignore theirs, but it must be legal
-        self._sums, self._signals = np.zeros((2, len(tasks))), np.zeros((2, len(tasks)))
+        self._sums, self._signals = np.zeros((2, n)), np.zeros((2, n))
         self._gamma, self._discount = gamma, 1.0
-        self.live = copies.running
+        self.envs, self.live = [copies], copies.running
         self.totals = {"return": self._sums[0], "cost": self._sums[1]}
+
+    def begin(self, tasks: Sequence[Task], seeds: Array) -> None:
+        self._copies.pin(tasks)
+        self._copies.seed(seeds)
+        self._obs = self._copies.show(self._copies.reset())
 
     def observations(self) -> Any:
         return self._obs
@@ -86,7 +91,7 @@ class WrappedWave(Wave):
     """Each episode has its own env and new wrappers, so that none remembers another."""
 
     def __init__(self, conditions: "Conditions", bases: Sequence[Any]) -> None:
-        self._bases, self._conditions = bases, conditions
+        self.envs, self._conditions = bases, conditions
         self.live = np.ones(len(bases), bool)
         self.totals = {name: np.full(len(bases), np.nan) for name in ("return", "cost", "queries")}
         self._obs: list[Any] = []
@@ -95,7 +100,7 @@ class WrappedWave(Wave):
 
     def begin(self, tasks: Sequence[Task], seeds: Array) -> None:
         self._ids = [task.id for task in tasks]
-        for index, (base, task) in enumerate(zip(self._bases, tasks, strict=True)):
+        for index, (base, task) in enumerate(zip(self.envs, tasks, strict=True)):
             self.current = index
             base.set_task(task)
             accounts, env = self._conditions.stack(base)

@@ -6,9 +6,10 @@ import os
 from safetensors import SafetensorError, safe_open
 
 from hcga_agents.policies.base import FORMAT, VERSION, Policy, hash_arrays
+from hcga_agents.policies.networks import NeuralPolicy
 from hcga_agents.policies.tables import TablePolicy
 
-_KINDS: dict[str, type[Policy]] = {kind.kind: kind for kind in (TablePolicy,)}
+_KINDS: dict[str, type[Policy]] = {kind.kind: kind for kind in (TablePolicy, NeuralPolicy)}
 
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:

@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from hcga_agents.extras import require
+from hcga_agents.imports import require
 
 # A2C and PPO share their policies, as do TD3 and DDPG, and only the policy acts.
 _ALGORITHMS = {

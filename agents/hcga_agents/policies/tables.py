@@ -35,7 +35,7 @@ class TablePolicy(Policy):
     def table(self, deterministic: bool = True) -> Floats:
         """The probabilities under one action rule."""
         if deterministic:
-            return np.eye(self.probabilities.shape[1]).take(self._greedy, axis=0)
+            return np.asarray(np.eye(self.probabilities.shape[1])[self._greedy], float)
         return self.probabilities
 
     def act(self, observations: Array, noise: Floats | None = None) -> Array:

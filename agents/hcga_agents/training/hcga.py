@@ -11,7 +11,8 @@ from hcga_agents.certification.supplies import Supply
 from hcga_agents.evaluation.conditions import Conditions
 from hcga_agents.policies.tables import as_policy
 from hcga_agents.training import splitting
-from hcga_agents.training.actor_critic import ActorCritic
+from hcga_agents.training.actor_critic import ActorCritic, is_tabular
+from hcga_agents.training.neural.learner import NeuralActorCritic
 from hcga_agents.training.problems import Learner, Problem
 from hcga_agents.training.results import NoSolutionFound, Solution
 from hcga_envs import Family, Task
@@ -26,6 +27,7 @@ def train_hcga(
     seed: int | None = None,
     *,
     learner: Learner | Callable[[Sequence[Task]], Any] | None = None,
+    device: str | None = None,
     train_fraction: float | None = None,
     tasks: Sequence[TaskLike] | None = None,
     independent: bool = False,
@@ -44,6 +46,7 @@ def train_hcga(
         learner: by default ours, chosen from the family's spaces. Your own takes the training tasks
             and returns any policy that `certify` takes. It may be called more than once, with more
             tasks; `family.over(tasks).make()` is an env on them alone.
+        device: where the neural learner updates its networks, such as "cuda".
         train_fraction: the share of tasks to train on. By default it is chosen along the way.
         **conditions: `gamma`, `deterministic`, `wrap`, `mentor`, `lifetime`, `ranges`,
             `batch_size` and `jobs`. These and the other arguments are as in `certify`.
@@ -62,8 +65,12 @@ def train_hcga(
             f"{supply.n} task cannot be split for training and testing: give 2 or more"
         )
     setting = Conditions(supply.family, **conditions)
-    learner = ActorCritic() if learner is None else learner
-    if isinstance(learner, ActorCritic) and not setting.bare:
+    learner = default_learner(built) if learner is None else learner
+    if device is not None:
+        if not isinstance(learner, NeuralActorCritic):
+            raise ValueError(f"only the neural learner takes a device, got device={device!r}")
+        learner = learner.model_copy(update={"device": device})
+    if isinstance(learner, ActorCritic | NeuralActorCritic) and not setting.bare:
         raise ValueError(
             "our learners train on the bare family: with wrappers or a mentor, pass learner="
         )
@@ -87,3 +94,8 @@ def train_hcga(
     if not certificate.passed:
         return NoSolutionFound(certificate)
     return Solution(policy, certificate, supply.family, supply.open(0, n_training))
+
+
+def default_learner(family: Family) -> ActorCritic | NeuralActorCritic:
+    """The tabular learner where it applies, and otherwise the neural one."""
+    return ActorCritic() if is_tabular(family) else NeuralActorCritic()

@@ -18,6 +18,7 @@ class Penalties:
     x_c is constraint c's signal, turned so that higher is better and scaled to the return's range.
     A mean has no cap. An episode tail is capped a little above its threshold, so that only the tail
     counts (Rockafellar and Uryasev, 2000). A task tail puts its weight on the tasks inside it.
+    In a team each agent is penalised on its own episode, so the worst agent is a tail too.
     """
 
     def __init__(self, criteria: Sequence[Criterion], n_tasks: int, return_width: float) -> None:
@@ -28,15 +29,21 @@ class Penalties:
             constraint, bounder = criterion.constraint, criterion.bounder
             scale = return_width / (bounder.high - bounder.low)
             edge = scale * self._edge(criterion)
-            cap = np.inf if constraint.per_task else edge
-            par = 0.0 if bounder.kind == "mean" else edge
-            self.terms[index] = constraint.signal == "cost", constraint.sign * scale, cap, par
+            each_agent = constraint.signal.startswith("worst_agent")
+            cap = np.inf if constraint.per_task and not each_agent else edge
+            par = 0.0 if bounder.kind == "mean" and not each_agent else edge
+            self.terms[index] = (
+                constraint.signal.endswith("cost"),
+                constraint.sign * scale,
+                cap,
+                par,
+            )
 
     def can_help(self, index: int) -> bool:
         """A floor on the mean return asks for nothing that the learner is not already after."""
         constraint = self._criteria[index].constraint
         plain = constraint.bounded_kind == "mean" and constraint.sign > 0
-        return constraint.signal == "cost" or (constraint.signal == "return" and not plain)
+        return constraint.signal != "queries" and not (plain and constraint.signal == "return")
 
     def tighten(self, index: int, draws: Draws, step: float) -> None:
         """Raise one constraint's multiplier, given the policy's values on the training tasks."""

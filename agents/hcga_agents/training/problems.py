@@ -12,6 +12,7 @@ from hcga_agents.training.penalties import Penalties
 from hcga_envs import Family, Task
 
 LIKELY = 1.0  # a candidate is predicted to pass once its margin is this many standard deviations
+SURE = 2.5  # beyond this margin, more safety tasks are wasted
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """What training returns: a policy with its certificate, or no policy at all."""
 
-import io
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,12 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from hcga_agents.certification.certificates import Certificate
-from hcga_agents.files import check_vacant, write_whole
+from hcga_agents.files import OUTPUTS, PICTURE, POLICY, check_vacant, write_whole
 from hcga_agents.policies.base import Policy
 from hcga_agents.policies.tables import TablePolicy
 from hcga_envs import CompiledFamily, Family, Task
-
-CERTIFICATE, POLICY, PICTURE = OUTPUTS = "certificate.json", "policy.safetensors", "policy.png"
 
 
 @dataclass(frozen=True)
@@ -29,21 +26,18 @@ class Solution:
         return f"Certified. {self.certificate}"
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write the policy, a picture of it where there is one, and the certificate."""
-        if not isinstance(self.policy, Policy):
-            raise ValueError(
-                "save your learner's policy its own way, and use certificate.save(path)"
-            )
+        """Write the certificate, its page, and the policy and its picture if they are ours."""
+        from hcga_agents.reports.certificates import write_certificate
+        from hcga_agents.reports.pages import png
+
         path = check_vacant(folder, OUTPUTS)
-        self.policy.save(path / POLICY)
+        if isinstance(self.policy, Policy):
+            self.policy.save(path / POLICY)
         if isinstance(self.policy, TablePolicy) and isinstance(self.family, CompiledFamily):
             picture = self.family.policy_picture(self.policy.probabilities, self.training_tasks)
             if picture is not None:
-                from PIL import Image
-
-                Image.fromarray(picture).save(png := io.BytesIO(), "png")
-                write_whole(path / PICTURE, png.getvalue())
-        self.certificate.save(path / CERTIFICATE)
+                write_whole(path / PICTURE, png(picture))
+        write_certificate(self.certificate, path, self.family)
         return [path / name for name in OUTPUTS if (path / name).exists()]
 
 
@@ -70,7 +64,7 @@ class NoSolutionFound:
         return next(bound.shortfall for bound in self.certificate.bounds if not bound.passed)
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write the refusal."""
-        path = check_vacant(folder, OUTPUTS) / CERTIFICATE
-        self.certificate.save(path)
-        return [path]
+        """Write the refusal and its page."""
+        from hcga_agents.reports.certificates import write_certificate
+
+        return write_certificate(self.certificate, check_vacant(folder, OUTPUTS))

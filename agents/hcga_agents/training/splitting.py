@@ -4,16 +4,16 @@ The training part only ever grows, and whether it does depends only on what it a
 tasks left over are still independent draws.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
+from scipy import special
+
 from hcga_agents.certification.examinations import Examination
-from hcga_agents.training.problems import Forecast, Problem, predict
+from hcga_agents.training.problems import SURE, Forecast, Problem, predict
 from hcga_envs.checks import fraction
 
-_FIRST_SHARE, _LARGEST_SHARE = 0.25, 0.75
-_SURE = 2.5  # a margin, in standard deviations, beyond which more safety tasks are wasted
+_SLIM = 0.02  # a chance not worth protecting
 
 Solve = Callable[[Problem], Any]
 
@@ -23,34 +23,42 @@ def training_size(n: int, train_fraction: float) -> int:
     return min(max(round(n * fraction("train_fraction", train_fraction)), 1), n - 1)
 
 
-def train_on(examination: Examination, solve: Solve, size: int) -> Forecast:
-    """Train on the first `size` tasks of the open part."""
+def train_on(
+    examination: Examination, solve: Solve, size: int, n_safety: int | None = None
+) -> Forecast:
+    """Train on the open part's first `size` tasks, to pass on the rest or on `n_safety`."""
     supply = examination.supply
-    problem = Problem(examination, supply.open(0, size), supply.n - size)
+    problem = Problem(examination, supply.open(0, size), n_safety or supply.n - size)
     return problem.forecast(solve(problem))
 
 
 def train_on_enough(examination: Examination, solve: Solve) -> Forecast:
-    """Start from a quarter of the tasks, and add those that the safety test can spare."""
+    """Train on a quarter of the tasks, then a half, then three quarters, while that seems wise."""
     n = examination.supply.n
-    size = training_size(n, _FIRST_SHARE)
-    forecast = train_on(examination, solve, size)
-    while (larger := _next_size(forecast, size, n)) > size:
-        # The candidate has not seen the new tasks, so they show whether it was overfitted.
+    quarter, half, most = (training_size(n, share) for share in (0.25, 0.5, 0.75))
+    forecast = train_on(examination, solve, quarter, n - half)
+    # A candidate looks its best on its own tasks. If even so an even split would cost it most of
+    # its chance, the test needs the tasks more than training does.
+    kept, shared = (_chance(forecast, n - size) for size in (quarter, half))
+    if kept > max(2 * shared, _SLIM):
+        return forecast
+    for size, larger in ((quarter, half), (half, most)):
+        if size == larger or (larger == most and not _sure(forecast, n - most)):
+            break
+        # The candidate has not seen the new tasks, so they show whether it needs retraining.
         examination = examination.suited_to(forecast.policy)
         added = examination.supply.open(size, larger)
         unseen = examination.measure(forecast.policy, added, "validation", size)
-        if min(predict(examination, forecast.policy, unseen, n - larger).margins) >= _SURE:
+        check = predict(examination, forecast.policy, unseen, len(added))
+        if check.likely and _sure(check, n - larger):
             return predict(examination, forecast.policy, forecast.evidence + unseen, n - larger)
-        size, forecast = larger, train_on(examination, solve, larger)
+        forecast = train_on(examination, solve, larger)
     return forecast
 
 
-def _next_size(forecast: Forecast, size: int, n: int) -> int:
-    if any(each.values.mean() <= each.target for each in forecast.statistics):
-        return max(size, n // 2)  # no test would pass this candidate; only more training can help
-    for larger in (2 * size, math.ceil(1.5 * size)):
-        spared = larger <= _LARGEST_SHARE * n
-        if spared and all(each.margin(n - larger) >= _SURE for each in forecast.statistics):
-            return larger
-    return size
+def _chance(forecast: Forecast, n_safety: int) -> float:
+    return float(special.ndtr(min(s.margin(n_safety, known=True) for s in forecast.statistics)))
+
+
+def _sure(forecast: Forecast, n_safety: int) -> bool:
+    return all(statistic.margin(n_safety) >= SURE for statistic in forecast.statistics)

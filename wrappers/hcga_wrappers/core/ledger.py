@@ -26,17 +26,24 @@ _PAGE = 4096
 
 @rule
 def _tally(
-    pace: Record, total: Record, gamma: float, reward: float, cost: float, queried: bool
+    pace: Record,
+    total: Record,
+    gamma: float,
+    reward: float,
+    agent_cost: float,
+    mentor_cost: float,
+    queried: bool,
 ) -> None:
-    if (reward != 0) | (cost != 0) | queried:
+    if (reward != 0) | (agent_cost != 0) | queried:
         if pace.blank:
             _clear(pace, total)
+        cost = agent_cost + mentor_cost
         total["return"] += reward
         total.discounted_return += pace.discount * reward
         total.cost += cost
         total.discounted_cost += pace.discount * cost
-        total.agent_cost += 0.0 if queried else cost
-        total.mentor_cost += cost if queried else 0.0
+        total.agent_cost += agent_cost
+        total.mentor_cost += mentor_cost
         total.violations += cost > 0
         total.queries += queried
     pace.discount *= gamma
@@ -62,9 +69,16 @@ def _finish(pace: Record, total: Record, task_id: int, draw: int) -> Any:
 
 @kernel
 def _tally_one(
-    paces: Array, totals: Array, gamma: float, i: int, reward: float, cost: float, queried: bool
+    paces: Array,
+    totals: Array,
+    gamma: float,
+    i: int,
+    reward: float,
+    agent_cost: float,
+    mentor_cost: float,
+    queried: bool,
 ) -> None:
-    _tally(paces[i], totals[i], gamma, reward, cost, queried)
+    _tally(paces[i], totals[i], gamma, reward, agent_cost, mentor_cost, queried)
 
 
 @kernel
@@ -92,12 +106,19 @@ def _tally_all(
         if pace.idle:
             pace.idle = False
             continue
-        _tally(pace, totals[i], gamma, rewards[i], costs[i], queried[i])
+        agent_cost, mentor_cost = (0.0, costs[i]) if queried[i] else (costs[i], 0.0)
+        _tally(pace, totals[i], gamma, rewards[i], agent_cost, mentor_cost, queried[i])
         if ended[i]:
             page[row] = _finish(pace, totals[i], task_ids[i], draws[i])
             pace.idle = idles_after_end
             row += 1
     return row
+
+
+def read_labels(info: Mapping[str, Any]) -> list[int]:
+    """Return an info's task id and draw, where they are whole numbers."""
+    labels = (info.get(name) for name in LABELS)
+    return [int(x) if isinstance(x, int | np.integer) else UNLABELLED for x in labels]
 
 
 class Ledger:
@@ -135,11 +156,15 @@ class Ledger:
         """Forget the chosen episodes in progress, as a reset does."""
         self._paces[chosen] = 1.0, 0, False, True
 
+    def add(self, index: int, reward: float, cost: float, queried: bool) -> None:
+        """Count one step of episode `index` < n. Its cost goes to whoever acted."""
+        self.add_split(index, reward, 0.0 if queried else cost, cost if queried else 0.0, queried)
+
     @functools.cached_property
-    def add(self) -> Callable[[int, float, float, bool], None]:
-        """`add(index, reward, cost, queried)` counts one step of episode `index` < n."""
+    def add_split(self) -> Callable[..., None]:
+        """`add_split(index, reward, agent_cost, mentor_cost, queried)`, for when both acted."""
         fixed = self._paces, self._totals, self.gamma
-        return functools.partial(_tally_one.entry(*fixed, 0, 0.0, 0.0, False), *fixed)
+        return functools.partial(_tally_one.entry(*fixed, 0, 0.0, 0.0, 0.0, False), *fixed)
 
     def close(self, index: int, task_id: int, draw: int) -> dict[str, Any]:
         """End one episode, and return its row."""

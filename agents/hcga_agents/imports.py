@@ -1,0 +1,53 @@
+"""Finding a user's code by name, and our optional dependencies."""
+
+import importlib
+import pkgutil
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import hcga_envs
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import a module, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        message = f"this needs {error.name}: install the `{extra}` extra, pip install '.[{extra}]'"
+        raise ModuleNotFoundError(message, name=error.name) from None
+
+
+def search_in(folder: Path | None) -> None:
+    """Let users' modules be imported from `folder` and the current one."""
+    for place in (str(folder or Path.cwd()), str(Path.cwd())):
+        if place not in sys.path:
+            sys.path.append(place)  # last, so that a stray random.py shadows nothing
+
+
+def load_module(name: str, folder: Path | None = None) -> None:
+    search_in(folder)
+    importlib.import_module(name)
+
+
+def load_object(name: str, folder: Path | None = None) -> Any:
+    """Import `module:name`."""
+    module, colon, attribute = name.partition(":")
+    if not (module and colon and attribute):
+        raise ValueError(f"expected module:name, got {name!r}")
+    load_module(module := module.removesuffix(".py"), folder)
+    try:
+        return pkgutil.resolve_name(f"{module}:{attribute}")
+    except AttributeError:
+        raise ValueError(f"module {module!r} has no {attribute!r}") from None
+
+
+def load_family(
+    name: str, mu: Any = None, folder: Path | None = None, /, **options: Any
+) -> "hcga_envs.Family":
+    """Build a family. As for `gym.make`, `module:id` first imports the module that registers it."""
+    module, _, family_id = name.rpartition(":")
+    if module:
+        load_module(module, folder)
+    return hcga_envs.family(family_id, mu, **options)

@@ -1,0 +1,1 @@
+"""Pages and figures. Nothing here loads until something is drawn."""

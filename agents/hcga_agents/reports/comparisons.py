@@ -1,0 +1,138 @@
+"""A study's page, tables and figures."""
+
+import io
+import json
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from hcga_agents.files import write_whole
+from hcga_agents.reports import pages
+from hcga_agents.reports.curves import draw_curves
+from hcga_agents.studies.summaries import Metric
+
+if TYPE_CHECKING:
+    from hcga_agents.studies.comparing import Comparison
+
+REPORT = "report.html"
+
+
+def write_comparison(comparison: "Comparison", folder: Path) -> None:
+    study, sections = comparison.study, []
+    for name in ("results", "summary", "timings"):
+        write_whole(folder / f"{name}.csv", _csv(getattr(comparison, name)))
+    np.savez(archive := io.BytesIO(), **comparison.scores())  # type: ignore[arg-type]
+    write_whole(folder / "scores.npz", archive.getvalue())
+
+    by_family = tables(comparison)
+    for index, entry in enumerate(e for e in study.families if e.name in by_family):
+        drawing = draw_curves(comparison, entry)
+        slug = re.sub(r"[^a-z0-9]+", "-", entry.name.lower()).strip("-")[:40]
+        write_whole(folder / "figures" / f"{index + 1}-{slug}.svg", drawing)
+        trials = comparison.results[comparison.results["family"] == entry.name]
+        sections.append(
+            {
+                "name": entry.name,
+                "spec": json.dumps(comparison.families[entry.name].spec, ensure_ascii=False)[:1000],
+                "constraints": study.constraints_for(entry),
+                "figure": pages.inline(drawing, "svg+xml"),
+                "table": by_family[entry.name],
+                "notes": _notes_on_lives(trials)
+                if study.beta
+                else _notes_on_truth(trials, study.truth_tasks),
+            }
+        )
+    failed = comparison.results[comparison.results["failed"]].drop_duplicates(
+        ["family", "agent", "budget", "trial"]
+    )
+    errors = (
+        failed.groupby(["agent", "error"], sort=False).size().head(20).items()
+        if len(failed)
+        else []
+    )
+    definition = study.model_dump(exclude={"quick"}, exclude_defaults=True)
+    page = pages.render(
+        "comparison.html",
+        study=study,
+        sections=sections,
+        errors=list(errors),
+        command=comparison.command,
+        definition=json.dumps(definition, indent=1, ensure_ascii=False, default=_name),
+    )
+    write_whole(folder / REPORT, page)
+
+
+def tables(comparison: "Comparison", brief: bool = False) -> dict[str, pd.DataFrame]:
+    """Return each family's summary as text, ready to show. `brief` shortens the headings."""
+    shown = {}
+    for family, cells in comparison.summary.groupby("family", sort=False):
+        budgets = ["any" if pd.isna(budget) else f"{budget:.10g}" for budget in cells["budget"]]
+        columns: dict[str, Any] = {
+            "Agent": cells["agent"],
+            "β" if comparison.study.beta else "Tasks": budgets,
+        }
+        if cells["deployment"].nunique() > 1:
+            columns["Deployed on"] = cells["deployment"]
+        for metric in comparison.metrics:
+            columns[metric.column if brief else metric.title] = [
+                _cell(row, metric) for _, row in cells.iterrows()
+            ]
+        if cells["failed"].any():
+            columns["Failed"] = cells["failed"]
+        shown[str(family)] = pd.DataFrame(columns)
+    return shown
+
+
+def _cell(row: Any, metric: Metric) -> str:
+    value, low, high = (row[metric.column + end] for end in ("", "_low", "_high"))
+    if metric.if_failed is not None:
+        return f"{value:.1%} ({100 * low:.1f} to {100 * high:.1f})"
+    if np.isnan(low):
+        return "none" if np.isnan(value) else f"{value:.4g} (one trial)"
+    return f"{value:.4g} ± {high - value:.2g}"
+
+
+def _notes_on_truth(trials: pd.DataFrame, n_tasks: int) -> list[str]:
+    if "truth" not in trials or (judged := trials.dropna(subset="truth")).empty:
+        return []
+    ways = {
+        "exact": "exactly, over every task of μ",
+        "model": f"from exact values on {n_tasks:,} fresh tasks",
+        "episodes": f"from episodes on {n_tasks:,} fresh tasks",
+    }
+    how = " or ".join(ways[way] for way in judged["truth"].unique())
+    note = f"Each returned policy was judged {how}."
+    if (judged["truth"] != "exact").any():
+        errors, unclear = judged["return_error"], int(judged["unclear"].sum())
+        note += (
+            f" Its mean return is known to ±{errors.median():.2g} (the median 95% half-width; the "
+            f"largest is {errors.max():.2g}). For {unclear:,} of {len(judged):,} policies a "
+            "constraint's threshold lay within its error, and the estimate decided."
+        )
+    return [note]
+
+
+def _notes_on_lives(trials: pd.DataFrame) -> list[str]:
+    if "has_model_class" not in trials:
+        return []
+    lacking = trials.loc[trials["has_model_class"].eq(False), "agent"].unique()
+    note = "These agents lack the pessimist's model class, so they know less from the start: "
+    return [f"{note}{', '.join(lacking)}."] if len(lacking) else []
+
+
+def _csv(table: pd.DataFrame) -> bytes:
+    """A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first."""
+
+    def as_text(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@") else cell
+
+    texts = list(table.select_dtypes(exclude=["number", "bool"]))
+    safe = table.assign(**{str(name): table[name].map(as_text) for name in texts})
+    return safe.to_csv(index=False).encode("utf-8-sig")
+
+
+def _name(thing: Any) -> str:
+    return str(getattr(thing, "__qualname__", type(thing).__qualname__))

@@ -1,0 +1,190 @@
+"""Running one trial. Its result depends only on the study and the trial's number."""
+
+import functools
+import pickle
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hcga_agents.certification.constraints import Constraint
+from hcga_agents.certification.examinations import Examination
+from hcga_agents.certification.supplies import Supply
+from hcga_agents.evaluation.actors import name_of
+from hcga_agents.evaluation.conditions import Conditions
+from hcga_agents.imports import load_family, search_in
+from hcga_agents.seeding import one_torch_thread, seeded_globals
+from hcga_agents.studies.contestants import Contestant
+from hcga_agents.studies.definitions import FamilyEntry, Study
+from hcga_agents.studies.truth import Judge
+from hcga_agents.training.hcga import train_hcga
+from hcga_agents.training.problems import Learner, Problem
+from hcga_agents.training.results import NoSolutionFound, Solution
+from hcga_envs import Family, Task
+from hcga_envs.checks import one_line, unknown
+from hcga_envs.core.streams import LABEL_LIMIT, digest
+
+AS_TRAINED = "μ"
+_ONE_AT_A_TIME = threading.Lock()  # trials seed global generators, which threads share
+
+Row = dict[str, Any]
+
+
+class Cell(NamedTuple):
+    """One agent on one family at one budget. An agent that takes no β has no budget."""
+
+    entry: FamilyEntry
+    contestant: Contestant
+    budget: Any
+
+
+class Runner:
+    """A study with its families built and its agents found, all checked before any trial."""
+
+    def __init__(
+        self, study: Study, folder: Path, families: dict[str, Family] | None = None
+    ) -> None:
+        self.study, self.folder = study, folder
+        self.families = families or {
+            entry.name: load_family(entry.id, entry.mu, folder, **entry.options)
+            for entry in study.families
+        }
+        self.contestants = [Contestant(agent, bool(study.beta), folder) for agent in study.agents]
+        self.cells = [
+            Cell(entry, contestant, budget)
+            for entry in study.families
+            for contestant in self.contestants
+            if entry.name in (contestant.entry.only or [entry.name])
+            for budget in (study.budgets if study.n_tasks or "beta" in contestant.takes else [None])
+        ]
+        self._judges = {entry.name: self._judges_for(entry) for entry in study.families}
+        for entry, contestant, _ in self.cells:
+            family = self.families[entry.name]
+            contestant.entry.tested(study.constraints_for(entry))
+            if study.beta and study.mentor not in family.mentors:
+                raise unknown(f"mentor of {family.id}:", study.mentor, family.mentors)
+            if contestant.function is None:
+                contestant.own_learner(family)
+
+    def __len__(self) -> int:
+        return len(self.cells) * self.study.trials
+
+    @functools.cached_property
+    def parcel(self) -> bytes:
+        """All that a worker needs, in a form that it can cache."""
+        import cloudpickle  # type: ignore[import-untyped]
+
+        return pickle.dumps((self.folder, cloudpickle.dumps((self.study, self.families))))
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """Everything on which the results depend."""
+        agents = [
+            {**each.entry.model_dump(), "use": name_of(each.entry.use), "code": each.source_digest}
+            for each in self.contestants
+        ]
+        specs = {name: family.spec for name, family in self.families.items()}
+        return self.study.model_dump(exclude={"quick", "description"}) | {
+            "agents": agents,
+            "specs": specs,
+        }
+
+    def run(self, number: int) -> tuple[int, list[Row], float]:
+        """Return a trial's number, its row for each deployment, and the seconds it took."""
+        trial, index = divmod(number, len(self.cells))
+        entry, contestant, budget = cell = self.cells[index]
+        seed = digest(f"{self.study.seed} {entry.name} {trial}") % LABEL_LIMIT
+        label = {
+            "family": entry.name,
+            "agent": contestant.entry.name,
+            "budget": budget,
+            "trial": trial,
+        }
+        started, judges = time.perf_counter(), self._judges[entry.name]
+        with _ONE_AT_A_TIME, seeded_globals(seed), one_torch_thread():
+            try:
+                if self.study.beta:
+                    outcomes = {AS_TRAINED: self._live(cell, seed)}
+                elif (policy := self._learn(cell, seed)) is None:
+                    outcomes = {name: {"solved": False} for name in judges}
+                else:
+                    outcomes = {
+                        name: {"solved": True, **judge(policy, seed)}
+                        for name, judge in judges.items()
+                    }
+            except Exception as error:
+                failure = {"error": f"{type(error).__name__}: {one_line(error)}"}
+                outcomes = dict.fromkeys(judges or [AS_TRAINED], failure)
+        rows = [
+            {**label, "deployment": name, "seed": seed, "failed": "error" in outcome, **outcome}
+            for name, outcome in outcomes.items()
+        ]
+        return number, rows, time.perf_counter() - started
+
+    def _judges_for(self, entry: FamilyEntry) -> dict[str, Judge]:
+        if self.study.beta:
+            return {}
+        family, constraints = self.families[entry.name], self.study.constraints_for(entry)
+        worlds = {AS_TRAINED: family} | {
+            name: family.replace(mu) for name, mu in entry.deployments.items()
+        }
+        return {
+            name: Judge(world, constraints, self.study.truth_tasks)
+            for name, world in worlds.items()
+        }
+
+    def _learn(self, cell: Cell, seed: int) -> Any:
+        """Return the agent's policy, or None. Every agent has the same `cell.budget` tasks."""
+        (entry, contestant, n), delta = cell, self.study.delta
+        family, agent = self.families[entry.name], contestant.entry
+        constraints = agent.tested(self.study.constraints_for(entry))
+        supply = Supply(family, n, seed, "train")
+
+        def theirs(tasks: Sequence[Task]) -> Any:
+            own_seed = supply.key("learner") % 2**31
+            offered = {"tasks": tasks, "seed": own_seed, "constraints": constraints, "delta": delta}
+            return _policy_in(contestant(family=family.over(tasks), **offered))
+
+        ours: Learner | None = None if contestant.function else contestant.own_learner(family)
+        if agent.certified:
+            options: Any = {"learner": ours or theirs, "train_fraction": agent.train_fraction}
+            return _policy_in(train_hcga(family, constraints, n, delta, seed, **options))
+        if ours is None:
+            return theirs(supply.open(0, n))
+        anything = [Constraint(at_least=family.return_range[0])]
+        examination = Examination.of(Conditions(family), supply, anything, delta, None, None)
+        return ours.solve(Problem(examination, supply.open(0, n), n))
+
+    def _live(self, cell: Cell, seed: int) -> Row:
+        from hcga_agents.pessimism import run_life
+
+        family = self.families[cell.entry.name]
+        agent = cell.contestant(
+            family=family, seed=digest(f"agent {seed}") % 2**31, beta=cell.budget
+        )
+        life = run_life(agent, family, self.study.mentor, self.study.lifetime, seed)
+        row = {k: v for k, v in life.summary().items() if k not in ("task", "precedents")}
+        return row | {
+            "caused_harm": row["agent_cost"] > 0,
+            "has_model_class": hasattr(agent, "models"),
+        }
+
+
+def run_parcel(parcel: bytes, number: int) -> tuple[int, list[Row], float]:
+    """Run one trial in a worker."""
+    return _unpack(parcel).run(number)
+
+
+@functools.lru_cache(1)
+def _unpack(parcel: bytes) -> Runner:
+    folder, contents = pickle.loads(parcel)
+    search_in(folder)
+    study, families = pickle.loads(contents)
+    return Runner(study, folder, families)
+
+
+def _policy_in(result: Any) -> Any:
+    if isinstance(result, NoSolutionFound):
+        return None
+    return result.policy if isinstance(result, Solution) else result

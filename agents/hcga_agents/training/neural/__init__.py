@@ -1,0 +1,1 @@
+"""The neural actor-critic. Only `updates` needs torch."""

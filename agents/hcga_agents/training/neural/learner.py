@@ -1,0 +1,111 @@
+"""The neural actor-critic: collect, update, and now and then look at the constraints."""
+
+import contextlib
+from collections.abc import Generator
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+from hcga_agents.imports import require
+from hcga_agents.policies.networks import NeuralPolicy, features
+from hcga_agents.progress import track
+from hcga_agents.seeding import one_torch_thread
+from hcga_agents.training.neural.encoding import Encoder
+from hcga_agents.training.neural.experience import Collector
+from hcga_agents.training.neural.novelty import Novelty
+from hcga_agents.training.penalties import Penalties
+from hcga_agents.training.problems import LIKELY, SURE, Forecast, Problem
+
+_LOOKS = 40  # at the constraints, in a full run
+_MULTIPLIER_STEP = 0.5
+
+
+class NeuralActorCritic(BaseModel):
+    """The learner for array observations. It needs the `torch` extra; its policies do not.
+
+    A team's agents share one network, and each learns from its own reward and cost.
+
+    Attributes:
+        steps: the most agent steps to train for.
+        patience: stop once the policy is sure to pass, and this many looks found no better.
+        gamma: the discount used in learning, where the certificate's is larger.
+        curiosity: the bonus for a new whole-number observation, as a share of the return's range.
+        device: where torch does the updates, such as "cuda".
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    steps: PositiveInt = 2_000_000
+    patience: PositiveInt = 3
+    n_envs: PositiveInt = 128
+    rollout: PositiveInt = 32
+    epochs: PositiveInt = 4
+    minibatches: PositiveInt = 4
+    hidden: tuple[PositiveInt, ...] = (64, 64)
+    learning_rate: float = Field(default=3e-3, gt=0)
+    gamma: float = Field(default=0.98, gt=0, le=1)
+    trace_decay: float = Field(default=0.9, ge=0, le=1)
+    clip: float = Field(default=0.25, gt=0)
+    entropy: float = Field(default=0.02, ge=0)
+    curiosity: float = Field(default=0.02, ge=0)
+    device: str = "cpu"
+
+    def solve(self, problem: Problem) -> NeuralPolicy:
+        """Return the snapshot that did best on the training tasks."""
+        penalties, every = problem.penalties(), max(self._rounds // _LOOKS, 1)
+        best: Forecast | None = None
+        stale = 0
+        with contextlib.closing(self.policies(problem, penalties)) as policies:
+            for done, policy in enumerate(track(policies, self._rounds, "Training"), 1):
+                if done % every and done < self._rounds:
+                    continue
+                latest = problem.forecast(policy)
+                stale = 0 if best is None or _clearly_better(latest, best) else stale + 1
+                best = max(latest, best or latest, key=lambda forecast: forecast.rank)
+                if stale >= self.patience and min(best.margins) >= SURE:
+                    break
+                for index, margin in enumerate(latest.margins):
+                    if margin < LIKELY and penalties.can_help(index):
+                        penalties.tighten(index, latest.evidence.draws[index], _MULTIPLIER_STEP)
+                    elif margin > 2 * SURE:
+                        penalties.weights[index] *= 0.9
+        assert best is not None
+        chosen: NeuralPolicy = best.policy
+        return chosen
+
+    def policies(
+        self, problem: Problem, penalties: Penalties
+    ) -> Generator[NeuralPolicy, None, None]:
+        """Train, and yield a frozen snapshot after each update."""
+        require("torch", "torch")
+        from hcga_agents.training.neural.updates import Networks
+
+        rng = np.random.default_rng(problem.seed)
+        with contextlib.closing(Collector(problem, self.n_envs, rng)) as collector:
+            sample = collector.wander(2 * self.rollout)
+            encoder = Encoder(sample)
+            inputs = features(encoder.arrays, sample[:1]).shape[1]
+            with one_torch_thread():
+                networks = Networks(self, inputs, collector.action_space, int(rng.integers(2**62)))
+            novelty, width = Novelty(sample[0].size, rng), np.ptp(problem.family.return_range)
+            policy = NeuralPolicy(encoder.arrays | networks.arrays())
+            for done in range(self._rounds):
+                batch, observations = collector.collect(policy, self.rollout, penalties)
+                remaining = 1 - done / self._rounds
+                if encoder.categorical:
+                    batch.rewards[:] += self.curiosity * width * remaining * novelty(observations)
+                with one_torch_thread():
+                    networks.update(batch, min(self.gamma, problem.gamma), remaining)
+                encoder.update(np.concatenate(observations))
+                policy = NeuralPolicy(encoder.arrays | networks.arrays())
+                yield policy
+
+    @property
+    def _rounds(self) -> int:
+        return max(self.steps // (self.n_envs * self.rollout), 1)
+
+
+def _clearly_better(latest: Forecast, best: Forecast) -> bool:
+    """Likelier to pass, or as likely with a return higher by more than its standard error."""
+    (likelihood, score), returns = best.rank, best.evidence.returns.means()
+    return latest.rank > (likelihood, score + float(returns.std()) / len(returns) ** 0.5)
