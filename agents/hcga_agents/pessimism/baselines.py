@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 import hcga_envs
-from hcga_agents.pessimism.bayesian import GAMMA, BayesianAgent, index, unit_reward
+from hcga_agents.pessimism.bayesian import GAMMA, BayesianAgent, checked_step, index
 from hcga_agents.pessimism.chance import NOISE, Chance, Noise
 from hcga_agents.pessimism.planning import Plan
 from hcga_agents.pessimism.values import MEAN, solve, solve_in
@@ -124,12 +124,9 @@ class MentoredQLearner(_ModelFree):
     def observe(
         self, obs: int, executed_action: int, reward: float, next_obs: int, queried: bool = False
     ) -> None:
-        state, reached = (
-            index("obs", obs, self.n_states),
-            index("next_obs", next_obs, self.n_states),
-        )
-        action, steps = index("executed_action", executed_action, self.n_actions), self._steps
-        steps.append((state, action, unit_reward(reward), reached, queried))
+        step = checked_step(self.n_states, self.n_actions, obs, executed_action, reward, next_obs)
+        steps = self._steps
+        steps.append((*step, queried))
         for chosen in (-1, *(self._rng.random(self.replays) * len(steps)).tolist()):
             self._learn(*steps[int(chosen)])
 

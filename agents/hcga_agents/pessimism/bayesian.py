@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hcga_agents.pessimism.beliefs import Belief, CountableBelief
+from hcga_agents.pessimism.beliefs import Belief, CountableBelief, Step
 from hcga_agents.pessimism.chance import NOISE, Chance, Noise
 from hcga_agents.pessimism.classes import SHARE, CountableClass, ModelClass, Models, as_class
 from hcga_agents.pessimism.events import Events
@@ -131,13 +131,10 @@ class BayesianAgent(abc.ABC):
         self, obs: int, executed_action: int, reward: float, next_obs: int, queried: bool = False
     ) -> None:
         """Learn from a step. After a deferral, pass the mentor's action and `queried=True`."""
-        state, reached = (
-            index("obs", obs, self.n_states),
-            index("next_obs", next_obs, self.n_states),
-        )
-        action = index("executed_action", executed_action, self.n_actions)
+        step = checked_step(self.n_states, self.n_actions, obs, executed_action, reward, next_obs)
+        state, action = step[:2]
         situation = self._offset + state
-        self._belief.observe(situation, (state, action, unit_reward(reward), reached))
+        self._belief.observe(situation, step)
         self._offset = self._offsets[situation][action]
         if queried:
             favourite = self._mentors.likeliest
@@ -185,9 +182,11 @@ def index(name: str, value: object, count: int) -> int:
     return whole_number(name, value, 0, count - 1)
 
 
-def unit_reward(reward: Any) -> float:
-    if not (
-        (type(reward) is float or isinstance(reward, numbers.Real)) and 0 <= float(reward) <= 1
-    ):
+def checked_step(
+    states: int, actions: int, obs: Any, action: Any, reward: Any, reached: Any
+) -> Step:
+    is_number = type(reward) is float or isinstance(reward, numbers.Real)
+    if not (is_number and 0 <= reward <= 1):
         raise ValueError(f"reward must lie in [0, 1], got {reward!r}: rescale it, as OneLife does")
-    return float(reward)
+    state, action = index("obs", obs, states), index("executed_action", action, actions)
+    return state, action, float(reward), index("next_obs", reached, states)

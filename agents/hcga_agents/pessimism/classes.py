@@ -30,7 +30,7 @@ class ModelClass:
 
     def __init__(self, table: Dynamics, base_prior: Floats, closure: Closure | None = None) -> None:
         self.dynamics, self.base_prior = table, base_prior
-        self.n_states, self.n_actions = table.first.shape
+        self.n_states, self.n_actions = map(int, table.first.shape)
         self.closure = closure or Closure.of({}, 0.0, table.first.shape)
         possible = np.flatnonzero(base_prior)
         self.order: Ints = possible[np.argsort(-base_prior[possible], kind="stable")]

@@ -68,7 +68,9 @@ class Planner:
         """Return the least of some top models' optimal values, which no policy can beat in all."""
         top, known, gamma = self.top, self._known, self._gamma
         ranks = np.unique(np.linspace(0, len(top.models) - 1, _WITNESSES).astype(int))
-        optimum = [solve_in(known, gamma, top.models[r]).situations[situation] for r in ranks]
+        optimum = [
+            solve_in(known, gamma, m).situations[situation] for m in top.models[ranks].tolist()
+        ]
         for event in np.flatnonzero(top.reach):
             # Ranks run upwards, so the models that have this ν_E come first.
             rank = int(ranks[np.argmin(optimum[: int(ranks.searchsorted(top.reach[event]))])])
