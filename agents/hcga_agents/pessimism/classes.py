@@ -13,7 +13,7 @@ from hcga_agents.pessimism import dynamics
 from hcga_agents.pessimism.dynamics import Dynamics
 from hcga_agents.pessimism.events import Closure, Events
 from hcga_envs.checks import fraction, unknown, whole_number
-from hcga_envs.core.arrays import Floats, Ints
+from hcga_envs.core.arrays import Array, Floats, Ints
 from hcga_envs.core.mu import probabilities
 from hcga_envs.core.tabular import Outcomes, TabularModel
 
@@ -56,7 +56,8 @@ class ModelClass:
         model, event = self.parts(range(len(self))[operator.index(index)])
         offset, fatal = self.closure.offset[..., None], self.closure.mask(event)[..., None]
         states = np.arange(len(offset)) % self.n_states
-        p, to, reward, cost, ends = (each[states] for each in self.dynamics.outcomes(model))
+        base: Iterable[Array] = self.dynamics.outcomes(model)
+        p, to, reward, cost, ends = (each[states] for each in base)
         outcomes = Outcomes(p, to + offset, reward * ~fatal, cost, ends | fatal)
         return TabularModel(outcomes, 1.0 * (np.arange(len(offset)) == 0), states)
 
