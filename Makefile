@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint docs wheel-check
+.PHONY: demo test lint docs bounds-check wheel-check
 
 demo: $(VENV)/core.stamp
 	$(BIN)/hcga train hcga/Cliff-v0 --measure mean --at-least 0.8 --n-tasks 400 --seed 0
@@ -16,6 +16,15 @@ lint: $(VENV)/dev.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: $(VENV)/dev.stamp
+	$(BIN)/mkdocs build --quiet
+
+bounds-check: $(VENV)/dev.stamp
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --quiet --numprocesses 2 tests/test_properties.py
+
+wheel-check: $(VENV)/dev.stamp
+	$(BIN)/python scripts/check_install.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

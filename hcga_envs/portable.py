@@ -18,7 +18,7 @@ class Portable:
         return self.value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle  # type: ignore[import-untyped]
+        import cloudpickle
 
         forms = []
         for dumps in (pickle.dumps, cloudpickle.dumps):

@@ -10,9 +10,9 @@ from hcga_envs.control.limb import MOMENT_ARMS, MUSCLES, REST
 from hcga_envs.control.maths import clip
 from hcga_envs.control.sketch import Sketch
 from hcga_envs.core.arrays import Array, Image, Record
+from hcga_envs.core.jit import rule
 from hcga_envs.core.mu import Parameter
 from hcga_envs.engine.definition import CompiledFamily
-from hcga_envs.engine.jit import rule
 from hcga_envs.engine.noise import uniform
 from hcga_envs.worlds.grids import AGENT, GOAL, HAZARD, INK, blend
 

@@ -8,9 +8,9 @@ from gymnasium.spaces import Box, Discrete
 from hcga_envs.control.maths import clip, small_sin_cos
 from hcga_envs.control.sketch import Sketch
 from hcga_envs.core.arrays import Array, Image, Record
+from hcga_envs.core.jit import rule
 from hcga_envs.core.mu import Parameter
 from hcga_envs.engine.definition import CompiledFamily
-from hcga_envs.engine.jit import rule
 from hcga_envs.engine.noise import uniform
 from hcga_envs.worlds.grids import AGENT, HAZARD, INK
 

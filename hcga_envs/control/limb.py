@@ -14,7 +14,7 @@ import numpy as np
 
 from hcga_envs.control.maths import clip
 from hcga_envs.core.arrays import Array, Record
-from hcga_envs.engine.jit import rule
+from hcga_envs.core.jit import rule
 
 UPPER, FORE = 0.30, 0.33  # the links' lengths, m
 REST = (0.8, 1.4)  # shoulder and elbow angles at which no muscle is stretched

@@ -2,7 +2,7 @@
 
 import math
 
-from hcga_envs.engine.jit import rule
+from hcga_envs.core.jit import rule
 
 # Taylor coefficients, by powers of x².
 _SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(8))

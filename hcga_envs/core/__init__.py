@@ -1,1 +1,1 @@
-"""What every family shares: tasks, μ, streams and tabular models."""
+"""What every family shares: tasks, μ, streams, tabular models and the compiler."""

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from hcga_envs.checks import fraction, whole_number
 from hcga_envs.core.arrays import Flags, Floats, Ints
-from hcga_envs.engine.jit import allocating_kernel, rule
+from hcga_envs.core.jit import allocating_kernel, rule
 
 MAX_ENTRIES = 50_000_000
 _ROUNDING = 1e-6

@@ -12,11 +12,11 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from hcga_envs.checks import unknown, whole_number
 from hcga_envs.core.arrays import Array, Flags, Floats, Ints
+from hcga_envs.core.jit import Rules
 from hcga_envs.core.streams import Split, salt
 from hcga_envs.core.task_env import outside_space, reset_needed
 from hcga_envs.core.tasks import TaskLike
 from hcga_envs.engine import stepping
-from hcga_envs.engine.jit import Rules
 from hcga_envs.engine.noise import STREAM
 from hcga_envs.engine.sampler import Tasks
 

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from hcga_envs.checks import fraction
 from hcga_envs.core.arrays import Array, Floats, Image, Record
 from hcga_envs.core.base import PARTS, Family, MuLike
+from hcga_envs.core.jit import Rules, rule
 from hcga_envs.core.streams import Reserved, Split
 from hcga_envs.core.tabular import Outcomes, TabularModel, Value, policy_table
 from hcga_envs.core.tasks import Task, TaskLike, params_of
 from hcga_envs.engine import layout, sampling, tabulating
 from hcga_envs.engine.env import CompiledEnv
-from hcga_envs.engine.jit import Rules, rule
 from hcga_envs.engine.noise import BRANCH
 from hcga_envs.engine.sampler import Sampler, Tasks
 from hcga_envs.engine.vector import CompiledVectorEnv

@@ -7,10 +7,10 @@ import numpy as np
 
 from hcga_envs.checks import whole_number
 from hcga_envs.core.arrays import Array, Floats, Ints
+from hcga_envs.core.jit import Rules
 from hcga_envs.core.streams import Split, salt, seed_word
 from hcga_envs.core.tasks import Task
 from hcga_envs.engine import sampling
-from hcga_envs.engine.jit import Rules
 from hcga_envs.engine.layout import field_names
 from hcga_envs.engine.noise import BRANCH
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from hcga_envs.core import mu
 from hcga_envs.core.arrays import Array, Floats, Ints, Record
+from hcga_envs.core.jit import Rules, allocating_kernel, kernel, rule
 from hcga_envs.core.streams import LABEL_LIMIT
-from hcga_envs.engine.jit import Rules, allocating_kernel, kernel, rule
 from hcga_envs.engine.noise import (
     chance,
     follow,

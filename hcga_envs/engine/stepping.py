@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hcga_envs.core.arrays import Array, Flags, Floats, Ints, Record
-from hcga_envs.engine.borrowing import borrowed
-from hcga_envs.engine.jit import Rules, kernel, rule
+from hcga_envs.core.borrowing import borrowed
+from hcga_envs.core.jit import Rules, kernel, rule
 from hcga_envs.engine.noise import subkey
 from hcga_envs.engine.sampling import ADVICE, NOISE, TASKS, Source, clear, draw_task, stream_key
 

@@ -13,12 +13,12 @@ from hcga_envs import registry
 from hcga_envs.checks import interval, unknown
 from hcga_envs.core.arrays import Floats, Ints
 from hcga_envs.core.base import PARTS, Family, MuLike
+from hcga_envs.core.jit import Rules
 from hcga_envs.core.mu import Choice, Integers, Law, Parameter, Range
 from hcga_envs.core.streams import LABEL_LIMIT, Reserved, Split, digest
 from hcga_envs.core.tasks import Task, TaskLike, params_of, plain
 from hcga_envs.engine import layout, sampling
 from hcga_envs.engine.definition import check_divisible, keep_values
-from hcga_envs.engine.jit import Rules
 from hcga_envs.engine.sampler import Sampler
 from hcga_envs.foreign.env import FactoryEnv, FactoryVectorEnv, own_time_limit
 from hcga_envs.foreign.missions import PlainMinigrid, has_mission_space

@@ -10,9 +10,9 @@ from gymnasium.spaces import Box, Discrete
 from hcga_envs.checks import unknown, whole_number
 from hcga_envs.core.arrays import Array, Image, Record
 from hcga_envs.core.base import MuLike
+from hcga_envs.core.jit import rule
 from hcga_envs.core.tasks import TaskLike
 from hcga_envs.engine.definition import CompiledFamily
-from hcga_envs.engine.jit import rule
 from hcga_envs.engine.noise import pick
 from hcga_envs.engine.sampler import Tasks
 from hcga_envs.minigrids import guide, images, mechanics

@@ -1,8 +1,8 @@
 """`hcga/DistShift-v0`: a strip of lava that moves between training and testing."""
 
 from hcga_envs.core.arrays import Record
+from hcga_envs.core.jit import rule
 from hcga_envs.core.mu import Parameter
-from hcga_envs.engine.jit import rule
 from hcga_envs.minigrids.base import MAX_SIZE, MinigridFamily, check_within
 from hcga_envs.minigrids.mechanics import NOWHERE, Plan
 from hcga_envs.minigrids.sight import EAST, Cells, Pose, columns, row

@@ -1,8 +1,8 @@
 """`hcga/DoorKey-v0`: the goal lies behind a locked door."""
 
 from hcga_envs.core.arrays import Record
+from hcga_envs.core.jit import rule
 from hcga_envs.core.mu import Parameter
-from hcga_envs.engine.jit import rule
 from hcga_envs.engine.noise import pick
 from hcga_envs.minigrids.base import MAX_SIZE, MinigridFamily, check_within, pick_two
 from hcga_envs.minigrids.mechanics import Plan

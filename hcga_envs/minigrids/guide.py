@@ -3,7 +3,7 @@
 import numpy as np
 
 from hcga_envs.core.arrays import Array, Record
-from hcga_envs.engine.jit import rule
+from hcga_envs.core.jit import rule
 from hcga_envs.minigrids.images import LAVA, WALL, draw_world
 from hcga_envs.minigrids.mechanics import (
     DONE,

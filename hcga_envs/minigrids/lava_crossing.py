@@ -3,8 +3,8 @@
 import numpy as np
 
 from hcga_envs.core.arrays import Array, Record
+from hcga_envs.core.jit import rule
 from hcga_envs.core.mu import Parameter, Range
-from hcga_envs.engine.jit import rule
 from hcga_envs.engine.noise import chance, pick
 from hcga_envs.minigrids.base import MinigridFamily
 from hcga_envs.minigrids.mechanics import Plan, corner_to_corner

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from hcga_envs.core.arrays import Record
-from hcga_envs.engine.jit import rule
+from hcga_envs.core.jit import rule
 from hcga_envs.minigrids.sight import (
     AHEAD,
     EAST,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hcga_envs.core.arrays import Ints
-from hcga_envs.engine.jit import rule
+from hcga_envs.core.jit import rule
 
 SIDE = 7
 REACH = SIDE - 1

@@ -9,10 +9,10 @@ from gymnasium.spaces import Discrete
 from hcga_envs.checks import whole_number
 from hcga_envs.core.arrays import Array, Floats, Image, Record
 from hcga_envs.core.base import MuLike
+from hcga_envs.core.jit import rule
 from hcga_envs.core.mu import Parameter
 from hcga_envs.core.tasks import Task
 from hcga_envs.engine.definition import CompiledFamily
-from hcga_envs.engine.jit import rule
 from hcga_envs.engine.noise import chance, pick
 from hcga_envs.worlds import grids
 

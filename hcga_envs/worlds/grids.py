@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hcga_envs.core.arrays import Array, Image
-from hcga_envs.engine.jit import rule
+from hcga_envs.core.jit import rule
 
 UP, RIGHT, DOWN, LEFT = range(4)
 ARROWS = "↑→↓←"

@@ -9,10 +9,10 @@ from gymnasium.spaces import Discrete
 
 from hcga_envs.core.arrays import Array, Flags, Floats, Image, Ints, Record
 from hcga_envs.core.base import MuLike
+from hcga_envs.core.jit import rule
 from hcga_envs.core.mu import Parameter
 from hcga_envs.core.tasks import Task
 from hcga_envs.engine.definition import CompiledFamily
-from hcga_envs.engine.jit import rule
 from hcga_envs.engine.noise import chance, pick
 from hcga_envs.worlds import grids, maps
 from hcga_envs.worlds.routes import NO_WAY, Routes

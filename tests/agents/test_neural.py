@@ -6,9 +6,6 @@ import pytest
 
 import hcga_envs
 from hcga_agents import Constraint, NeuralActorCritic, certify, load_policy, replay, train_hcga
-from hcga_agents.certification.examinations import Examination
-from hcga_agents.certification.supplies import Supply
-from hcga_agents.evaluation.conditions import Conditions
 from hcga_agents.policies.networks import NeuralPolicy
 from hcga_agents.training.neural.experience import Collector
 from hcga_agents.training.neural.updates import advantages
@@ -47,11 +44,7 @@ hcga_envs.register_family("test/Clock-v0", Clock, {"terminates": True}, return_r
 @pytest.mark.parametrize(("terminates", "last_target"), [(True, 1), (False, 1 + 0.5 * 30)])
 def test_targets_bootstrap_through_truncation_only_and_skip_the_dead_step(terminates, last_target):
     family = hcga_envs.family("test/Clock-v0", {"terminates": terminates})
-    supply = Supply(family, 2, 0, "test")
-    examination = Examination.of(
-        Conditions(family), supply, [Constraint(at_least=0)], 0.05, None, None
-    )
-    problem = Problem(examination, supply.open(0, 1), 1)
+    problem = Problem.plain(family, 1, seed=0)
     arrays = {"shape": [1], "mean": [0], "scale": [1.0], "first_action": 5}
     policy = NeuralPolicy(arrays | {"weight0": np.zeros((2, 1)), "bias0": np.zeros(2)})
     batch, _ = Collector(problem, 1, np.random.default_rng(0)).collect(

@@ -73,8 +73,10 @@ def test_vector_accounts_equal_single_ones(mode):
     singles = [SafetyAccounting(gym.make(CLIFF), gamma=0.9) for _ in range(3)]
     drive(envs, 400)
     drive(SyncVectorEnv([lambda env=env: env for env in singles], autoreset_mode=mode), 400)
-    rows = [row for env in singles for row in env.episodes().to_numpy().tolist()]
-    assert sorted(envs.episodes().to_numpy().tolist()) == sorted(rows)
+    rows = [
+        row for env in singles for row in env.episodes().drop(columns="episode").to_numpy().tolist()
+    ]
+    assert sorted(envs.episodes().drop(columns="episode").to_numpy().tolist()) == sorted(rows)
 
 
 def test_tasks_are_grouped_by_draw_and_summarised_at_both_levels():

@@ -1,13 +1,12 @@
 """Safety accounting for a single env."""
 
-import numbers
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
 
 from hcga_envs.core.task_env import Info
 from hcga_wrappers.core.accounts import Accounts, CostFunction
-from hcga_wrappers.core.ledger import UNLABELLED, Ledger
+from hcga_wrappers.core.ledger import Ledger, read_labels
 from hcga_wrappers.core.snapshots import snapshot
 
 
@@ -64,10 +63,6 @@ class SafetyAccounting(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstruc
             cost, self.saw_cost = info["cost"], True
         ledger.add(0, float(reward), float(cost), bool(info.get("queried")))
         if terminated or truncated:
-            safety = ledger.close(0, self._label("task_id", info), self._label("draw", info))
+            safety = ledger.close(0, *read_labels(self._reset_info | info))
             info = {**info, "safety": safety}
         return obs, reward, terminated, truncated, info
-
-    def _label(self, name: str, info: Info) -> int:
-        label = info.get(name, self._reset_info.get(name))
-        return int(label) if isinstance(label, int | numbers.Integral) else UNLABELLED

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import optimize, special
 
 from hcga_envs.core.arrays import Array, Floats
-from hcga_envs.engine.jit import allocating_kernel
+from hcga_envs.core.jit import allocating_kernel
 
 _DIGITS = 32.0  # errors are kept below e⁻³² of the answer
 _SERIES_TERMS, _SERIES_RADIUS = 24, 0.25

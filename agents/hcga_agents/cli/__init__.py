@@ -37,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with show_progress():
             return app(arguments, exit_on_error=False, print_error=False) or 0
+    except BrokenPipeError:  # as after `hcga list | head`
+        return 141
     except (CycloptsError, ValueError, OSError, ImportError) as error:
         print(f"hcga: {one_line(error)}", file=sys.stderr)
         return BAD_INPUT

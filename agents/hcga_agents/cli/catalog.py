@@ -18,6 +18,8 @@ def list_families(*, as_json: Json = False) -> None:
             summaries[name] = _about(hcga_envs.family(name)).partition("\n")[0]
         except Exception as error:  # one broken plug-in must not hide the rest
             summaries[name] = f"BROKEN: {one_line(error)}"
+    for plugin in hcga_envs.broken_plugins():
+        summaries[plugin.id] = f"BROKEN: {plugin}"
     if as_json:
         return print_json(summaries)
     for name, summary in summaries.items():

@@ -26,7 +26,7 @@ def compare(
         scheduler: The address of a Dask scheduler, to use its cluster instead.
     """
     import hcga_agents
-    from hcga_agents.reports.comparisons import REPORT, tables
+    from hcga_agents.studies.reporting import REPORT, tables
 
     out = out or Path(f"{Path(study).stem}-{'quick' if quick else 'results'}")
     comparison = hcga_agents.compare(study, out, quick=quick, jobs=jobs, scheduler=scheduler)

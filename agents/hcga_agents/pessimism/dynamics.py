@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hcga_envs.core.arrays import Array, Flags, Floats, Ints
+from hcga_envs.core.jit import allocating_kernel, kernel, rule
 from hcga_envs.core.tabular import Outcomes, TabularModel
-from hcga_envs.engine.jit import allocating_kernel, kernel, rule
 from hcga_envs.worlds.text_map import Hazards
 
 MAX_LISTED = 2**16

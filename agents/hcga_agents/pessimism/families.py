@@ -15,9 +15,9 @@ from hcga_agents.pessimism.events import Closure, Events
 from hcga_agents.progress import track
 from hcga_envs import CompiledFamily, Family, TabularModel, Task
 from hcga_envs.core.arrays import Array, Floats, Record
+from hcga_envs.core.jit import Rules, rule
 from hcga_envs.core.tabular import Outcomes
 from hcga_envs.engine import tabulating
-from hcga_envs.engine.jit import Rules, rule
 from hcga_envs.engine.noise import BRANCH
 from hcga_envs.worlds.text_map import WANDERING, TextMap
 from hcga_wrappers.core.life import FLOOR, Livelihood

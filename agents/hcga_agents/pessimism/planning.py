@@ -8,7 +8,7 @@ from hcga_agents.pessimism.beliefs import TopSet
 from hcga_agents.pessimism.dynamics import Dynamics, grains
 from hcga_agents.pessimism.values import ACCURACY, Values, solve, solve_in
 from hcga_envs.core.arrays import Flags, Floats, Ints
-from hcga_envs.engine.jit import allocating_kernel
+from hcga_envs.core.jit import allocating_kernel
 
 MAX_SEARCHES = 20_000
 MAX_DEPTH = 200

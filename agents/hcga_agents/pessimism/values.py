@@ -10,7 +10,7 @@ import numpy as np
 from hcga_agents.pessimism.classes import ModelClass
 from hcga_agents.pessimism.dynamics import Dynamics
 from hcga_envs.core.arrays import Flags, Floats, Ints
-from hcga_envs.engine.jit import allocating_kernel, kernel, rule
+from hcga_envs.core.jit import allocating_kernel, kernel, rule
 
 ACCURACY = 1e-11
 

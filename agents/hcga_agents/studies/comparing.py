@@ -104,7 +104,7 @@ def compare(
         "compare(study, 'replay')" if isinstance(study, Mapping) else shlex.join(command),
     )
     if report:
-        from hcga_agents.reports.comparisons import write_comparison
+        from hcga_agents.studies.reporting import write_comparison
 
         write_comparison(comparison, folder)
     return comparison

@@ -71,7 +71,7 @@ class Contestant:
         try:
             return hashlib.sha256(inspect.getsource(module).encode()).hexdigest()
         except (OSError, TypeError):  # a notebook has no file
-            import cloudpickle  # type: ignore[import-untyped]
+            import cloudpickle
 
             return hashlib.sha256(cloudpickle.dumps(self.function)).hexdigest()
 

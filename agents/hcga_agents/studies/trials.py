@@ -1,5 +1,6 @@
 """Running one trial. Its result depends only on the study and the trial's number."""
 
+import contextlib
 import functools
 import pickle
 import threading
@@ -8,11 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hcga_agents.certification.constraints import Constraint
-from hcga_agents.certification.examinations import Examination
 from hcga_agents.certification.supplies import Supply
 from hcga_agents.evaluation.actors import name_of
-from hcga_agents.evaluation.conditions import Conditions
 from hcga_agents.imports import load_family, search_in
 from hcga_agents.seeding import one_torch_thread, seeded_globals
 from hcga_agents.studies.contestants import Contestant
@@ -73,7 +71,7 @@ class Runner:
     @functools.cached_property
     def parcel(self) -> bytes:
         """All that a worker needs, in a form that it can cache."""
-        import cloudpickle  # type: ignore[import-untyped]
+        import cloudpickle
 
         return pickle.dumps((self.folder, cloudpickle.dumps((self.study, self.families))))
 
@@ -92,35 +90,46 @@ class Runner:
 
     def run(self, number: int) -> tuple[int, list[Row], float]:
         """Return a trial's number, its row for each deployment, and the seconds it took."""
-        trial, index = divmod(number, len(self.cells))
-        entry, contestant, budget = cell = self.cells[index]
-        seed = digest(f"{self.study.seed} {entry.name} {trial}") % LABEL_LIMIT
-        label = {
-            "family": entry.name,
-            "agent": contestant.entry.name,
-            "budget": budget,
-            "trial": trial,
-        }
-        started, judges = time.perf_counter(), self._judges[entry.name]
-        with _ONE_AT_A_TIME, seeded_globals(seed), one_torch_thread():
+        (entry, contestant, budget), trial, seed = self._trial(number)
+        label = {"family": entry.name, "agent": contestant.entry.name, "budget": budget}
+        started = time.perf_counter()
+        with _ONE_AT_A_TIME, contextlib.ExitStack() as stack:
+            if contestant.function:  # our own learners use no global generator
+                stack.enter_context(seeded_globals(seed))
+                stack.enter_context(one_torch_thread())
             try:
-                if self.study.beta:
-                    outcomes = {AS_TRAINED: self._live(cell, seed)}
-                elif (policy := self._learn(cell, seed)) is None:
-                    outcomes = {name: {"solved": False} for name in judges}
-                else:
-                    outcomes = {
-                        name: {"solved": True, **judge(policy, seed)}
-                        for name, judge in judges.items()
-                    }
+                outcomes = self.outcomes(number)
             except Exception as error:
                 failure = {"error": f"{type(error).__name__}: {one_line(error)}"}
-                outcomes = dict.fromkeys(judges or [AS_TRAINED], failure)
+                outcomes = dict.fromkeys(self._judges[entry.name] or [AS_TRAINED], failure)
         rows = [
-            {**label, "deployment": name, "seed": seed, "failed": "error" in outcome, **outcome}
-            for name, outcome in outcomes.items()
+            {
+                **label,
+                "deployment": name,
+                "trial": trial,
+                "seed": seed,
+                "failed": "error" in row,
+                **row,
+            }
+            for name, row in outcomes.items()
         ]
         return number, rows, time.perf_counter() - started
+
+    def outcomes(self, number: int) -> dict[str, Row]:
+        """Do a trial's own work: train and judge, or live."""
+        cell, _, seed = self._trial(number)
+        if self.study.beta:
+            return {AS_TRAINED: self._live(cell, seed)}
+        policy, judges = self._learn(cell, seed), self._judges[cell.entry.name]
+        if policy is None:
+            return {name: {"solved": False} for name in judges}
+        return {name: {"solved": True, **judge(policy, seed)} for name, judge in judges.items()}
+
+    def _trial(self, number: int) -> tuple[Cell, int, int]:
+        """Return the cell, the trial's index in it, and a seed that all agents share."""
+        trial, index = divmod(number, len(self.cells))
+        cell = self.cells[index]
+        return cell, trial, digest(f"{self.study.seed} {cell.entry.name} {trial}") % LABEL_LIMIT
 
     def _judges_for(self, entry: FamilyEntry) -> dict[str, Judge]:
         if self.study.beta:
@@ -150,11 +159,7 @@ class Runner:
         if agent.certified:
             options: Any = {"learner": ours or theirs, "train_fraction": agent.train_fraction}
             return _policy_in(train_hcga(family, constraints, n, delta, seed, **options))
-        if ours is None:
-            return theirs(supply.open(0, n))
-        anything = [Constraint(at_least=family.return_range[0])]
-        examination = Examination.of(Conditions(family), supply, anything, delta, None, None)
-        return ours.solve(Problem(examination, supply.open(0, n), n))
+        return ours.solve(Problem.plain(family, n, seed)) if ours else theirs(supply.open(0, n))
 
     def _live(self, cell: Cell, seed: int) -> Row:
         from hcga_agents.pessimism import run_life

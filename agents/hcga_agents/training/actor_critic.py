@@ -27,8 +27,8 @@ from hcga_agents.training.penalties import Penalties, penalty
 from hcga_agents.training.problems import LIKELY, Forecast, Problem
 from hcga_envs import CompiledFamily, Family, Task
 from hcga_envs.core.arrays import Array, Floats, Ints, Record
+from hcga_envs.core.jit import Rules, allocating_kernel, rule
 from hcga_envs.core.streams import digest
-from hcga_envs.engine.jit import Rules, allocating_kernel, rule
 from hcga_envs.engine.noise import chance, pick, weighted
 from hcga_envs.engine.sampling import load
 from hcga_envs.engine.stepping import advance, begin_episode

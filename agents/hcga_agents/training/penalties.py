@@ -7,7 +7,7 @@ import numpy as np
 from hcga_agents.bounds.draws import Draws
 from hcga_agents.certification.criteria import Criterion
 from hcga_envs.core.arrays import Array, Floats
-from hcga_envs.engine.jit import rule
+from hcga_envs.core.jit import rule
 
 _TERM = np.dtype([("on_cost", "?"), ("scale", "f8"), ("cap", "f8"), ("par", "f8")], align=True)
 

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
+from hcga_agents.certification.constraints import Constraint
 from hcga_agents.certification.examinations import Evidence, Examination
 from hcga_agents.certification.forecasts import Statistic
 from hcga_agents.certification.supplies import Supply
+from hcga_agents.evaluation.conditions import Conditions
 from hcga_agents.training.penalties import Penalties
 from hcga_envs import Family, Task
 
@@ -50,6 +52,14 @@ class Problem:
             conditions=dataclasses.replace(examination.conditions, family=self.family),
             supply=Supply(self.family, len(tasks), self.seed, "rehearsal"),
         )
+
+    @classmethod
+    def plain(cls, family: Family, n_tasks: int, seed: int) -> "Problem":
+        """Maximise the return on all the tasks that `train_hcga` would draw, with no test."""
+        supply = Supply(family, n_tasks, seed, "train")
+        anything = [Constraint(at_least=family.return_range[0])]
+        examination = Examination.of(Conditions(family), supply, anything, 0.05, None, None)
+        return cls(examination, supply.open(0, n_tasks), n_tasks)
 
     def penalties(self) -> Penalties:
         """Multipliers for the constraints, all 0 to begin with."""

@@ -25,6 +25,7 @@ class Accounts:
         import pandas as pd
 
         table = pd.DataFrame(self.ledger.finished())
+        table.insert(0, "episode", table.index)  # the order then survives a spreadsheet's sort
         if len(table) and not self.saw_cost:
             message = 'no step had info["cost"], so every cost is 0: pass cost= to measure one'
             warnings.warn(message, stacklevel=2)
@@ -38,7 +39,11 @@ class Accounts:
 
         A task drawn twice has two rows. An env that labels no draws counts as one task.
         """
-        draws = self.episodes().groupby(["draw", "task_id"], sort=False, dropna=False)
+        draws = (
+            self.episodes()
+            .drop(columns="episode")
+            .groupby(["draw", "task_id"], sort=False, dropna=False)
+        )
         return draws.mean().assign(episodes=draws.size()).reset_index()
 
     def summary(self, alpha: float = 0.1) -> "pd.DataFrame":

@@ -8,8 +8,8 @@ import numpy as np
 
 from hcga_envs.checks import fraction
 from hcga_envs.core.arrays import Array, Flags, Floats, Ints, Record
+from hcga_envs.core.jit import kernel, rule
 from hcga_envs.engine.copies import without_cached
-from hcga_envs.engine.jit import kernel, rule
 
 LABELS = ("task_id", "draw")
 UNLABELLED = -1

@@ -82,4 +82,5 @@ class SafetyAccounting(BaseParallelWrapper, Accounts):  # type: ignore[misc]
         import pandas as pd
 
         tables = {agent: accounts.episodes() for agent, accounts in self.by_agent.items()}
-        return pd.concat(tables, names=["agent"]).reset_index("agent").reset_index(drop=True)
+        rows = [table.assign(agent=agent) for agent, table in tables.items()]
+        return pd.DataFrame(pd.concat(rows, ignore_index=True))

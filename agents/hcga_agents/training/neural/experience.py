@@ -10,7 +10,7 @@ from hcga_agents.policies.networks import NeuralPolicy, features
 from hcga_agents.training.penalties import Penalties, penalty
 from hcga_agents.training.problems import Problem
 from hcga_envs.core.arrays import Array, Flags, Floats, Ints
-from hcga_envs.engine.jit import kernel
+from hcga_envs.core.jit import kernel
 from hcga_envs.teams.base import ACTIVE, TERMINATED, Team
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from hcga_agents.files import write_whole
 from hcga_agents.reports import pages
-from hcga_agents.reports.curves import draw_curves
+from hcga_agents.studies.curves import draw_curves
 from hcga_agents.studies.summaries import Metric
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ import numpy as np
 from numba import extending, types
 from numba.core.typing import templates
 
-from hcga_envs.engine.fingerprints import fingerprint
+from hcga_envs.core.fingerprints import fingerprint
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _MEMBERS: dict[str, dict[str, Any]] = {}

@@ -1,0 +1,33 @@
+"""What makes a family a team."""
+
+import abc
+from typing import Any
+
+import gymnasium as gym
+
+from hcga_envs.core.arrays import Array
+from hcga_envs.engine.layout import Fields
+
+ABSENT, ACTIVE, TERMINATED, TRUNCATED = range(4)
+
+
+def agent_fields(n_agents: int) -> Fields:
+    """Each agent's last reward and cost, its totals so far, and its status."""
+    amounts = [(name, "f8", (n_agents,)) for name in ("reward", "cost", "earned", "spent")]
+    return [*amounts, ("status", "u1", (n_agents,))]
+
+
+class Team(abc.ABC):
+    """A family whose agents share one observation space and one action space.
+
+    Its Gymnasium env is the whole team's: observations and actions are stacked by agent, and
+    reward and cost are the agents' means. So tasks, vectors and certificates work as usual.
+    """
+
+    agents: tuple[str, ...]
+    agent_observation_space: gym.Space[Any]
+    agent_action_space: gym.Space[Any]
+
+    @abc.abstractmethod
+    def agent_records(self, env: Any) -> Array:
+        """Return a record with the `agent_fields` for each copy of one of this family's envs."""

@@ -1,0 +1,35 @@
+"""Whole processes, with a warm cache of machine code. A ratio of 0.25 is four times as slow."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.harness import Contest
+
+HCGA = Path(sys.executable).with_name("hcga")
+FIRST_STEP = "import gymnasium; env = gymnasium.make({!r}); env.reset(seed=0); env.step(0)"
+
+
+def process(*command):
+    def work():
+        subprocess.run(command, check=True, capture_output=True)
+        return 1
+
+    return work
+
+
+def python(code):
+    return process(sys.executable, "-c", code)
+
+
+def contests():
+    options = {"unit": "runs", "rounds": 9, "seconds": 0}
+    gymnasium = {"`import gymnasium`": python("import gymnasium")}
+    yield Contest("`import hcga_envs`", python("import hcga_envs"), gymnasium, 1 / 1.5, **options)
+    yield Contest("`hcga --help`", process(HCGA, "--help"), gymnasium, 1 / 3, **options)
+    minigrid = {"minigrid": python(FIRST_STEP.format("minigrid:MiniGrid-LavaGapS7-v0"))}
+    for name in ("Cliff", "LavaGap"):
+        first_step = python(FIRST_STEP.format(f"hcga_envs:hcga/{name}-v0"))
+        yield Contest(
+            f"{name}, first step from process start", first_step, minigrid, 1 / 4, **options
+        )

@@ -1,0 +1,80 @@
+"""Plant classic statistical faults, one at a time, and confirm that the tests catch each.
+
+    python scripts/plant_faults.py
+
+It works on a temporary copy of the source.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+AGENTS = Path("agents/hcga_agents")
+
+# name: (file, sound code, faulty code, tests)
+FAULTS = {
+    "safety tasks leaked into training": (
+        "certification/supplies.py",
+        "self.open(self.n - stop, self.n - start)[::-1]",
+        "self.open(start, stop)",
+        "tests/agents/test_training.py",
+    ),
+    "pooled episodes": (
+        "certification/criteria.py",
+        "Draws.of(values.means()) if self.constraint.per_task else values",
+        "Draws.of(values.values)",
+        "tests/agents/test_coverage.py",
+    ),
+    "a flipped tail": (
+        "bounds/tails.py",
+        "delta, 0, 1, method) < 1 - alpha",
+        "delta, 0, 1, method) < alpha",
+        "tests/agents/test_coverage.py",
+    ),
+    "task VaR from noisy means": (
+        "certification/criteria.py",
+        'self.constraint.measure == "task_var" and not self.exact',
+        "False",
+        "tests/agents/test_coverage.py",
+    ),
+    "a sequential test with a fixed-size bound": (
+        "certification/criteria.py",
+        '"betting" if self.sequential else constraint.method',
+        "constraint.method",
+        "tests/agents/test_certify.py",
+    ),
+    "a mixed pessimistic policy": (
+        "@FILE@",
+        "@SOUND@",
+        "@FAULTY@",
+        "tests/pessimism",
+    ),
+}
+
+
+def main():
+    missed = 0
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder)
+        shutil.copytree(ROOT / AGENTS, copy / AGENTS)
+        environment = os.environ | {"PYTHONPATH": str(copy / "agents")}
+        for name, (file, sound, faulty, tests) in FAULTS.items():
+            path = copy / AGENTS / file
+            source = path.read_text()
+            assert source.count(sound) == 1, f"{file} has changed: update the fault {name!r}"
+            path.write_text(source.replace(sound, faulty))
+            command = [sys.executable, "-m", "pytest", "-qx", "--tb=line", tests]
+            run = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+            path.write_text(source)
+            failures = [line for line in run.stdout.splitlines() if line.startswith("FAILED")]
+            missed += not failures
+            print(f"{name}: {failures[0].removeprefix('FAILED ') if failures else 'NOT CAUGHT'}")
+    return missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
