@@ -48,9 +48,9 @@ FAULTS = {
         "tests/agents/test_certify.py",
     ),
     "a mixed pessimistic policy": (
-        "@FILE@",
-        "@SOUND@",
-        "@FAULTY@",
+        "pessimism/bayesian.py",
+        "if value == 0 or self._mentors.refuted:\n            return self._defer(situation)",
+        "if value == 0:\n            return int(for_model * self.n_actions)",
         "tests/pessimism",
     ),
 }

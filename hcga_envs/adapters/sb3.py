@@ -9,9 +9,9 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from hcga_envs import registry
-from hcga_envs.core.arrays import Flags
 from hcga_envs.core.base import Family
 from hcga_envs.core.task_env import Info
+from hcga_envs.core.vector_infos import info_by_copy
 
 try:
     from stable_baselines3.common.callbacks import BaseCallback
@@ -75,7 +75,7 @@ class SB3VecEnv(VecEnv):
         self._reset_seeds()
         self._reset_options()
         self._totals[:] = 0
-        self.reset_infos = _by_copy(info, self._everyone)
+        self.reset_infos = info_by_copy(info, self._everyone)
         return obs
 
     def step_async(self, actions: Any) -> None:
@@ -84,11 +84,13 @@ class SB3VecEnv(VecEnv):
     def step_wait(self) -> Any:
         obs, rewards, terminated, truncated, info = self.envs.step(self._actions)
         ended, final = terminated | truncated, info.get("final_info", {})
-        infos = _by_copy({**info, "TimeLimit.truncated": truncated & ~terminated}, self._everyone)
+        infos = info_by_copy(
+            {**info, "TimeLimit.truncated": truncated & ~terminated}, self._everyone
+        )
         self._totals[0] += rewards
         self._totals[1] += 1
         self._totals[2] += np.where(ended, final.get("cost", 0), info.get("cost", 0))
-        for index, last in zip(np.flatnonzero(ended), _by_copy(final, ended), strict=True):
+        for index, last in zip(np.flatnonzero(ended), info_by_copy(final, ended), strict=True):
             self.reset_infos[index] = infos[index]
             last["TimeLimit.truncated"] = infos[index].pop("TimeLimit.truncated")
             last["terminal_observation"] = info["final_obs"][index]
@@ -161,21 +163,3 @@ class LogCosts(BaseCallback):
         costs = [each["cost"] for each in self.model.ep_info_buffer or () if "cost" in each]
         if costs:
             self.logger.record("rollout/ep_cost_mean", float(np.mean(costs)))
-
-
-def _by_copy(info: Info, chosen: Flags) -> list[Info]:
-    """Split a vector env's info into a dict for each chosen copy."""
-    infos: list[Info] = [{} for _ in range(np.count_nonzero(chosen))]
-    for key, values in info.items():
-        if key.startswith(("_", "final_")):
-            continue
-        column = _by_copy(values, chosen) if isinstance(values, dict) else _rows(values[chosen])
-        present = info.get(f"_{key}", chosen)[chosen].tolist()
-        for own, value, has in zip(infos, column, present, strict=True):
-            if has:
-                own[key] = value
-    return infos
-
-
-def _rows(values: Any) -> Any:
-    return values.tolist() if values.ndim == 1 else values

@@ -11,7 +11,7 @@ from hcga_envs.worlds.grids import FLOOR, Colour
 
 Point = Sequence[float]
 
-_OVERSAMPLING = 3
+_OVERSAMPLING = 2
 
 
 class Sketch:

@@ -19,6 +19,7 @@ from numba.core.typing import templates
 from hcga_envs.core.fingerprints import fingerprint
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_digest = functools.lru_cache(1024)(fingerprint)  # walking a rule's code is slow
 _MEMBERS: dict[str, dict[str, Any]] = {}
 
 
@@ -34,7 +35,7 @@ class Rules:
 
     def __init__(self, **members: Any) -> None:
         self.members = members
-        self.key = fingerprint(*members.items())
+        self.key = fingerprint(*((k, _digest(v) if callable(v) else v) for k, v in members.items()))
         _MEMBERS[self.key] = members
 
     def __getattr__(self, name: str) -> Any:

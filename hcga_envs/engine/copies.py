@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from hcga_envs.engine.definition import CompiledFamily
 
 MAX_BATCH_BYTES = 2**33
+NO_LIMIT = 2**31 - 1
 
 
 class Copies:
@@ -48,7 +49,7 @@ class Copies:
         self._obs_type = family.own_observation_space.dtype
         self._action_shape = (self.n, *(family.action_space.shape or ()))
         continuous = isinstance(family.action_space, gym.spaces.Box)
-        self._action_type = np.dtype(np.float64 if continuous else np.int64)
+        self._action_type = np.dtype(family.action_space.dtype if continuous else np.int64)
 
     def __getstate__(self) -> dict[str, Any]:
         return without_cached(self)
@@ -94,10 +95,22 @@ class Copies:
             records["task_id"] = records["draw"] = checked.ids
         records["pinned"], records["running"], records["repeats_left"] = tasks is not None, False, 0
 
+    def hold(self) -> None:
+        """Keep every copy on its task through resets, and lift the running episodes' limits."""
+        self.records["repeats_left"] = self.records["limit"] = NO_LIMIT
+
+    def release(self, chosen: Any = slice(None)) -> None:
+        """Let the chosen copies' next resets draw new tasks."""
+        self.records["repeats_left"][chosen] = 0
+
+    def unreset(self, chosen: Flags) -> None:
+        """Give back the noise of episodes just begun, which the caller will begin anew."""
+        self.records["episodes"] -= chosen
+
     def reset(self, chosen: Flags | None = None) -> Array:
         """Start the chosen copies' next episodes, and return every copy's observation."""
         obs = self.new_obs()
-        stepping.reset_copies(*self.context, self._mask(chosen), obs)
+        self._reset(self._mask(chosen), obs)
         return obs
 
     def step(self, actions: Any, mode: int) -> tuple[Array, Array, Floats, Flags, Ints]:
@@ -129,13 +142,15 @@ class Copies:
 
     def advise(self, mentor: str = "default", asked: Flags | None = None) -> Array:
         """Return a mentor's action for each copy that is asked, and zeros for the rest."""
-        if mentor not in self.family.mentors:
-            raise unknown("mentor", mentor, self.family.mentors)
         asked, actions = self._mask(asked), self.new_actions()
-        if (asked & ~self.running).any():
+        if mentor not in self._advisers:
+            if mentor not in self.family.mentors:
+                raise unknown("mentor", mentor, self.family.mentors)
+            fixed = Rules(mentor=self.family.mentors[mentor]), self.records, np.zeros(1, STREAM)
+            entry = stepping.advise_copies.entry(*fixed, asked, actions)
+            self._advisers[mentor] = functools.partial(entry, *fixed)
+        if not self._advisers[mentor](asked, actions):
             raise reset_needed("ask the mentor")
-        rules = _mentor_rules(self.family.mentors[mentor])
-        stepping.advise_copies(rules, self.records, asked, np.zeros(1, STREAM), actions)
         return actions
 
     def task_vectors(self) -> Array:
@@ -164,6 +179,15 @@ class Copies:
         return mask
 
     @functools.cached_property
+    def _advisers(self) -> dict[str, Callable[..., bool]]:
+        return {}
+
+    @functools.cached_property
+    def _reset(self) -> Callable[..., Any]:
+        entry = stepping.reset_copies.entry(*self.context, self.everyone, self.new_obs())
+        return functools.partial(entry, *self.context)
+
+    @functools.cached_property
     def _step(self) -> Callable[..., None]:
         obs, rows = self.new_obs(), (np.empty((2, self.n), kind) for kind in (float, bool, "i8"))
         example = 0, self.new_actions(), obs, obs, *rows, 0, 0
@@ -179,11 +203,6 @@ def without_cached(instance: object) -> dict[str, Any]:
         for name, value in vars(instance).items()
         if not isinstance(getattr(type(instance), name, None), functools.cached_property)
     }
-
-
-@functools.cache
-def _mentor_rules(mentor: Callable[..., None]) -> Rules:
-    return Rules(mentor=mentor)
 
 
 @functools.cache

@@ -13,12 +13,12 @@ from hcga_envs.core.arrays import Array, Floats, Image, Record
 from hcga_envs.core.base import PARTS, Family, MuLike
 from hcga_envs.core.jit import Rules, rule
 from hcga_envs.core.streams import Reserved, Split
-from hcga_envs.core.tabular import Outcomes, TabularModel, Value, policy_table
+from hcga_envs.core.tabular import TabularModel, Value, policy_table
 from hcga_envs.core.tasks import Task, TaskLike, params_of
-from hcga_envs.engine import layout, sampling, tabulating
+from hcga_envs.engine import layout, sampling
 from hcga_envs.engine.env import CompiledEnv
-from hcga_envs.engine.noise import BRANCH
 from hcga_envs.engine.sampler import Sampler, Tasks
+from hcga_envs.engine.tabulating import Tabulator
 from hcga_envs.engine.vector import CompiledVectorEnv
 
 _PARTITION_PROBES = 4096
@@ -81,7 +81,6 @@ class CompiledFamily(Family):
         if self.observe_task:
             size = sum(int(np.prod(self.task_type[name].shape)) for name in self._task_names)
             self.observation_space = self.with_task_vector(size)
-        self._model_width = 1
         if self.partition:
             self._check_partition()
 
@@ -152,22 +151,13 @@ class CompiledFamily(Family):
     def model(self, task: TaskLike) -> TabularModel:
         if self.n_states is None:
             return super().model(task)
-        states, words = self.n_states, self.tasks([task]).words[0]
-
-        def build(scratch: Array, *context: Any) -> TabularModel:
-            scratch["task_words"] = words
-            discrete = isinstance(self.own_observation_space, gym.spaces.Discrete)
-            start = np.zeros(states)
-            observations = np.zeros(states, np.int64) if discrete else np.arange(states)
-            limit = tabulating.tabulate_task(self.rules, scratch, *context, start, observations)
-            outcomes: Outcomes = context[-1]
-            unreached = np.flatnonzero(~outcomes.probability.any(axis=(1, 2)))
-            outcomes.probability[unreached, :, 0] = 1
-            outcomes.next_state[unreached, :, 0] = unreached[:, None]
-            return TabularModel(outcomes, start, observations, limit, self.decay)
-
-        model: TabularModel = self._with_room(build)
-        return model
+        discrete = isinstance(self.own_observation_space, gym.spaces.Discrete)
+        observations = np.arange(self.n_states) * (not discrete)
+        outcomes, start, limit = self._tabulator.table(self.tasks([task]).words[0], observations)
+        unreached = np.flatnonzero(~outcomes.probability.any(axis=(1, 2)))
+        outcomes.probability[unreached, :, 0] = 1
+        outcomes.next_state[unreached, :, 0] = unreached[:, None]
+        return TabularModel(outcomes, start, observations, limit, self.decay)
 
     def evaluate(self, policy: ArrayLike, tasks: Sequence[TaskLike], gamma: float = 1.0) -> Value:
         if not self.evaluates_tables:
@@ -176,10 +166,9 @@ class CompiledFamily(Family):
         words, gamma = self.tasks(tasks).words, fraction("gamma", gamma, one=True)
         chunk = max(1, 2**24 // (len(table) * self.horizon))  # Ctrl-C is heard between chunks
         totals = np.empty((2, len(words)))
-        run = functools.partial(tabulating.evaluate_tasks, self.rules)
         for first in range(0, len(words), chunk):
             rows = slice(first, first + chunk)
-            totals[:, rows] = self._with_room(run, words[rows], table, gamma)
+            totals[:, rows] = self._tabulator.evaluate(words[rows], table, gamma)
         return Value(*totals)
 
     @property
@@ -191,15 +180,10 @@ class CompiledFamily(Family):
     def _wrap(self, rows: Array, expand: Callable[..., Array] | None = None) -> Tasks:
         return Tasks(self.task_type, rows, expand, self._maker)
 
-    def _with_room(self, tabulate: Callable[..., Any], *args: Any) -> Any:
-        """Call `tabulate` with blank outcome tables, widening them until all outcomes fit."""
-        scratch, branches = np.zeros(1, self.copy_type), np.zeros(1, BRANCH)
-        while True:
-            shape = self.n_states or 0, _size(self.action_space), self._model_width
-            try:
-                return tabulate(scratch, branches, self.horizon, Outcomes.empty(*shape), *args)
-            except tabulating.TooNarrow:
-                self._model_width += 1 + self._model_width // 8
+    @functools.cached_property
+    def _tabulator(self) -> Tabulator:
+        shape = self.n_states or 0, _size(self.action_space)
+        return Tabulator(self.rules, self.copy_type, self.horizon, *shape)
 
     def _pack(self, params: Any, records: Array, index: int) -> None:
         for name in self._task_names:

@@ -157,11 +157,34 @@ def step_copies(
 
 
 @kernel
-def advise_copies(rules: Rules, copies: Array, asked: Flags, noise: Array, actions: Array) -> None:
-    """Ask `rules.mentor`, whose noise is its own so that asking never changes the world's."""
+def advise_copies(rules: Rules, copies: Array, noise: Array, asked: Flags, actions: Array) -> bool:
+    """Ask `rules.mentor`, whose noise is its own so that asking never changes the world's.
+
+    Return False if a copy that is asked has no episode running.
+    """
     for index in range(len(copies)):
         if asked[index]:
             copy = copies[index]
+            if not copy.running:
+                return False
             episode_key = subkey(subkey(copy.noise_key, copy.episodes - 1), ADVICE)
             noise[0].counter = subkey(episode_key, copy.steps)
             rules.mentor(copy.task, copy.state, noise[0], _slot(actions, index))
+    return True
+
+
+@kernel
+def split_endings(
+    costs: Floats,
+    labels: Ints,
+    ended: Flags,
+    copies: Array,
+    final_costs: Floats,
+    final_labels: Ints,
+) -> None:
+    """After a SAME_STEP step, move what belongs to ended episodes into the zeroed final arrays."""
+    for index in range(len(copies)):
+        if ended[index]:
+            final_costs[index], costs[index] = costs[index], 0.0
+            final_labels[0, index], labels[0, index] = labels[0, index], copies[index].task_id
+            final_labels[1, index], labels[1, index] = labels[1, index], copies[index].draw

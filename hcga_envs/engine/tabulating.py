@@ -5,16 +5,40 @@ from typing import Any
 import numpy as np
 
 from hcga_envs.core.arrays import Array, Floats, Ints, Record
-from hcga_envs.core.jit import Rules, allocating_kernel, rule
+from hcga_envs.core.jit import Kernel, Rules, allocating_kernel, rule
 from hcga_envs.core.tabular import Outcomes, expected_totals
-from hcga_envs.engine.noise import follow, is_possible
+from hcga_envs.engine.noise import BRANCH, follow, is_possible
 from hcga_envs.engine.sampling import clear, load
 
 MAX_PATHS = 2**16
 
 
-class TooNarrow(Exception):
-    """Some action has more outcomes than the table has room for."""
+class Tabulator:
+    """Runs the kernels below on blank tables, widening them until every outcome fits."""
+
+    def __init__(
+        self, rules: Rules, copy_type: np.dtype[Any], horizon: int, states: int, actions: int
+    ) -> None:
+        self._rules, self._copy_type, self._horizon = rules, copy_type, horizon
+        self._shape = states, actions, 1
+
+    def table(self, task: Ints, observations: Ints) -> tuple[Outcomes, Floats, int]:
+        """Return one task's outcomes, start and time limit, and fill in its `observations`."""
+        outcomes, (start, limit) = self._run(_tabulate_task, task, observations)
+        return outcomes, start, limit
+
+    def evaluate(self, tasks: Ints, policy: Floats, gamma: float) -> Floats:
+        """Return the policy's exact [return or cost, task]."""
+        totals: Floats = self._run(_evaluate_tasks, tasks, policy, gamma)[1]
+        return totals
+
+    def _run(self, tabulate: Kernel, *args: Any) -> tuple[Outcomes, Any]:
+        fixed = self._rules, np.zeros(1, self._copy_type), np.zeros(1, BRANCH), self._horizon
+        while True:
+            width, result = tabulate(*fixed, outcomes := Outcomes.empty(*self._shape), *args)
+            if width <= self._shape[2]:
+                return outcomes, result
+            self._shape = *self._shape[:2], width
 
 
 @rule
@@ -52,7 +76,7 @@ def _locate(rules: Rules, copy: Record, states: int) -> int:
 
 
 @rule
-def tabulate(
+def _tabulate(
     rules: Rules,
     scratch: Array,
     branches: Array,
@@ -60,8 +84,11 @@ def tabulate(
     outcomes: Outcomes,
     start: Floats,
     observations: Ints,
-) -> None:
-    """Fill in the states that `policy` can reach on scratch[0]'s task; without rows, any policy."""
+) -> int:
+    """Fill in the states that `policy` can reach on scratch[0]'s task; without rows, any policy.
+
+    Return the most outcomes that any action has. If the table is narrower, it is not yet right.
+    """
     copy, branch = scratch[0], branches[0]
     states, actions, width = outcomes.probability.shape
     known = np.zeros((states, 1 + len(copy.state_words)), np.int64)
@@ -76,7 +103,7 @@ def tabulate(
             start[_visit(rules, copy, known, order, observations)] += branch.weight
         path, paths = path + 1, _count_paths(paths, branch)
 
-    done = 0
+    done = widest = 0
     while done < order[0]:
         done += 1
         state = order[done]
@@ -85,7 +112,7 @@ def tabulate(
         for action in range(actions):
             if len(policy) and policy[observations[state], action] == 0:
                 continue
-            k, path, paths = 0, 0, 1.0
+            count, path, paths = 0, 0, 1.0
             while path < paths:
                 follow(branch, path)
                 load(copy.state_words, known[state, 1:])
@@ -93,8 +120,7 @@ def tabulate(
                 path, paths = path + 1, _count_paths(paths, branch)
                 if not is_possible(branch):
                     continue
-                if k == width:
-                    raise TooNarrow
+                widest, k = max(widest, count + 1), min(count, width - 1)
                 outcomes.next_state[state, action, k] = (
                     _locate(rules, copy, states)
                     if terminated
@@ -103,26 +129,28 @@ def tabulate(
                 outcomes.probability[state, action, k] = branch.weight
                 outcomes.reward[state, action, k], outcomes.cost[state, action, k] = reward, cost
                 outcomes.terminated[state, action, k] = terminated
-                k += 1
+                count += 1
+    return widest
 
 
 @allocating_kernel
-def tabulate_task(
+def _tabulate_task(
     rules: Rules,
     scratch: Array,
     branches: Array,
     horizon: int,
     outcomes: Outcomes,
-    start: Floats,
+    task: Ints,
     observations: Ints,
 ) -> Any:
-    """Fill in the whole model of scratch[0]'s task, and return its time limit."""
-    tabulate(rules, scratch, branches, np.zeros((0, 0)), outcomes, start, observations)
-    return rules.time_limit(scratch[0].task, horizon)
+    load(scratch[0].task_words, task)
+    start, any_policy = np.zeros(len(observations)), np.zeros((0, 0))
+    widest = _tabulate(rules, scratch, branches, any_policy, outcomes, start, observations)
+    return widest, (start, rules.time_limit(scratch[0].task, horizon))
 
 
 @allocating_kernel
-def evaluate_tasks(
+def _evaluate_tasks(
     rules: Rules,
     scratch: Array,
     branches: Array,
@@ -131,17 +159,18 @@ def evaluate_tasks(
     words: Ints,
     policy: Floats,
     gamma: float,
-) -> Floats:
-    """Return the policy's exact [return or cost, task]."""
-    states = len(outcomes.probability)
+) -> tuple[int, Floats]:
+    states, _, width = outcomes.probability.shape
     totals = np.empty((2, len(words)))
     for row in range(len(words)):
         load(scratch[0].task_words, words[row])
         outcomes.probability.fill(0.0)
         start, observations = np.zeros(states), np.zeros(states, np.int64)
-        tabulate(rules, scratch, branches, policy, outcomes, start, observations)
+        widest = _tabulate(rules, scratch, branches, policy, outcomes, start, observations)
+        if widest > width:
+            return widest, totals
         limit = rules.time_limit(scratch[0].task, horizon)
         totals[0, row], totals[1, row] = expected_totals(
             outcomes, start, observations, policy, gamma, limit, rules.decay / limit
         )
-    return totals
+    return width, totals

@@ -1,7 +1,8 @@
 """A compiled family's native `VectorEnv`."""
 
 import copy
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from hcga_envs.core.streams import Split, fresh_seed, seed_word
 from hcga_envs.core.task_env import Info, reset_needed
 from hcga_envs.core.tasks import Task, TaskLike
 from hcga_envs.engine import stepping
-from hcga_envs.engine.copies import Copies
+from hcga_envs.engine.copies import Copies, without_cached
 
 if TYPE_CHECKING:
     from hcga_envs.engine.definition import CompiledFamily
@@ -99,7 +100,8 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
             super().reset(seed=int(seed))
         obs = self.copies.show(self.copies.reset(chosen))
         self._ready = True
-        return obs, _masked_info(np.zeros(self.num_envs), self._labels(), chosen)
+        labels = np.array([self.copies.records["task_id"], self.copies.records["draw"]])
+        return obs, _info(np.zeros(self.num_envs), labels * chosen, chosen)
 
     def step(self, actions: Any) -> tuple[Any, Floats, Flags, Flags, Info]:
         copies, mode = self.copies, self._mode
@@ -109,13 +111,13 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
         old_tasks = copies.task_vectors() if shows_task and mode == stepping.SAME_STEP else None
         obs, final_obs, signals, ends, labels = copies.step(actions, mode)
         terminated, truncated = ends[0], ends[1]
-        if mode == stepping.SAME_STEP and (ended := terminated | truncated).any():
-            info = _info(np.where(ended, 0.0, signals[1]), self._labels(), copies.everyone)
-            info["final_info"] = _masked_info(signals[1], labels, ended)
+        info = _info(signals[1], labels, copies.everyone)
+        if mode == stepping.SAME_STEP and b"\1" in (ended := terminated | truncated).tobytes():
+            final = np.zeros(self.num_envs), np.zeros((2, self.num_envs), np.int64)
+            self._split_endings(info["cost"], labels, ended, copies.records, *final)
+            info["final_info"], info["_final_info"] = _info(*final, ended), ended
             info["final_obs"] = _final_observations(final_obs, old_tasks, ended)
-            info["_final_info"], info["_final_obs"] = ended, ended.copy()
-        else:
-            info = _info(signals[1], labels, copies.everyone)
+            info["_final_obs"] = ended.copy()
         return copies.show(obs) if shows_task else obs, signals[0], terminated, truncated, info
 
     def render(self) -> Any:
@@ -123,8 +125,13 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
             return None
         return tuple(self.copies.render(index, self.render_mode) for index in range(self.num_envs))
 
-    def _labels(self) -> Ints:
-        return np.array([self.copies.records["task_id"], self.copies.records["draw"]])
+    def __getstate__(self) -> dict[str, Any]:
+        return without_cached(self)
+
+    @functools.cached_property
+    def _split_endings(self) -> Callable[..., None]:
+        step = np.zeros(self.num_envs), np.zeros((2, self.num_envs), np.int64)
+        return stepping.split_endings.entry(*step, self.copies.everyone, self.copies.records, *step)
 
 
 def read_autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
@@ -156,13 +163,12 @@ def _info(costs: Floats, labels: Ints, present: Flags) -> Info:
     }
 
 
-def _masked_info(costs: Floats, labels: Ints, present: Flags) -> Info:
-    return _info(costs * present, labels * present, present)
-
-
 def _final_observations(obs: Array, tasks: Array | None, ended: Flags) -> Array:
     """Gymnasium's form: an object array with None for the copies that go on."""
-    final = np.full(len(ended), None, object)
+    final = np.empty(len(ended), object)  # all None
+    if obs.ndim == 1 and tasks is None:
+        final[ended] = obs[ended]
+        return final
     rows = obs[ended].tolist() if obs.ndim == 1 else obs[ended]
     if tasks is not None:
         rows = [{"observation": o, "task": t} for o, t in zip(rows, tasks[ended], strict=True)]

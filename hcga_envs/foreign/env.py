@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -56,6 +57,10 @@ class FactoryEnv(TaskEnv):
             self._task = self.family.task(task)
             self._labels = {"task_id": self._task.id, "draw": self._task.id}
         self._pinned, self.running, self._repeats_left = task is not None, False, 0
+
+    def hold_next_task(self) -> None:
+        """Draw a task at the next reset, and keep it through all that follow."""
+        self.episodes_per_task, self._repeats_left = sys.maxsize, 0
 
     def advise(self, mentor: str = "default") -> Any:
         if mentor not in self.family.mentors:
@@ -188,4 +193,6 @@ def _holds(space: gym.Space[Any], action: Any) -> bool:
         values = np.asarray(action)
         inside = values.shape == space.shape and (values >= space.low) & (values <= space.high)
         return bool(np.all(inside))
+    if isinstance(space, gym.spaces.Discrete) and isinstance(action, int | np.integer):
+        return int(space.start) <= int(action) < int(space.start) + int(space.n)
     return space.contains(action)

@@ -198,7 +198,7 @@ def test_each_copy_of_a_vector_equals_a_single_env(mode, native, life, settings)
                 continue
             *step, own = env.step(actions[i])
             assert step == [reached[i], rewards[i], terminated[i], truncated[i]]
-            theirs = infos.step_info(info, i)
+            theirs = infos.step_infos(info, len(terminated))[i]
             for key in ("queried", "executed_action", "halted", "cost", "draw", "events"):
                 assert theirs[key] == own[key], key
             if ended[i] and mode != AutoresetMode.NEXT_STEP:

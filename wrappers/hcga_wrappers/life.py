@@ -8,7 +8,7 @@ from hcga_envs.checks import whole_number
 from hcga_envs.core.task_env import Info
 from hcga_envs.engine.env import CompiledEnv
 from hcga_envs.foreign.env import FactoryEnv
-from hcga_wrappers.core.life import FLOOR, NO_LIMIT, Fatal, Livelihood, hold, release, undecayed
+from hcga_wrappers.core.life import FLOOR, Fatal, Livelihood, undecayed
 from hcga_wrappers.core.stacking import check_order
 
 
@@ -58,9 +58,9 @@ class OneLife(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         base = self.unwrapped
         if isinstance(base, CompiledEnv):
-            release(base.copies.records)
+            base.copies.release()
         elif isinstance(base, FactoryEnv):
-            base.episodes_per_task, base._repeats_left = NO_LIMIT, 0
+            base.hold_next_task()
         else:
             seed = self._seed = int(base.np_random.integers(2**31)) if seed is None else seed
             self._options = options
@@ -90,5 +90,5 @@ class OneLife(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
         first, base = self.env.reset(seed=seed, options=options), self.unwrapped
         self._episode_steps = 0
         if isinstance(base, CompiledEnv):
-            hold(base.copies.records)
+            base.copies.hold()
         return first

@@ -17,8 +17,7 @@ from hcga_envs import CompiledFamily, Family, TabularModel, Task
 from hcga_envs.core.arrays import Array, Floats, Record
 from hcga_envs.core.jit import Rules, rule
 from hcga_envs.core.tabular import Outcomes
-from hcga_envs.engine import tabulating
-from hcga_envs.engine.noise import BRANCH
+from hcga_envs.engine.tabulating import Tabulator
 from hcga_envs.worlds.text_map import WANDERING, TextMap
 from hcga_wrappers.core.life import FLOOR, Livelihood
 
@@ -147,19 +146,9 @@ def mentor_tables(family: CompiledFamily, tasks: Sequence[Task], mentor: str) ->
     states, actions = family.n_states or 0, int(family.rules.high[0]) + 1
     asking = _asking(family.transition, family.mentors[mentor], actions)
     rules = Rules(**{**family.rules.members, "transition": asking})
-    scratch, branches, width = np.zeros(1, family.copy_type), np.zeros(1, BRANCH), actions + 1
+    tabulator = Tabulator(rules, family.copy_type, family.horizon, states, actions + 1)
     for words in family.tasks(tasks).words:
-        scratch["task_words"] = words
-        while True:
-            outcomes = Outcomes.empty(states, actions + 1, width)
-            blanks = np.zeros(states), np.zeros(states, np.int64)
-            try:
-                tabulating.tabulate_task(
-                    rules, scratch, branches, family.horizon, outcomes, *blanks
-                )
-                break
-            except tabulating.TooNarrow:
-                width *= 2
+        outcomes = tabulator.table(words, np.zeros(states, np.int64))[0]
         advised = outcomes.reward[:, -1, :, None] == np.arange(actions)
         table = (outcomes.probability[:, -1, :, None] * advised).sum(axis=1)
         table[~table.any(axis=1)] = 1 / actions

@@ -23,7 +23,7 @@ class Deferral:
         self.space: Space[Any]
         self.action: int | None = None
         if isinstance(own, spaces.Discrete):
-            self.action = int(own.start + own.n)
+            self._first, self.action = int(own.start), int(own.start + own.n)
             self.space = spaces.Discrete(own.n + 1, start=own.start)
         elif isinstance(own, spaces.Box):
             floats = own.dtype if np.issubdtype(own.dtype, np.floating) else np.dtype(np.float32)
@@ -41,8 +41,8 @@ class Deferral:
 
     def split(self, actions: Any, batch: tuple[int, ...] = ()) -> tuple[Any, Any]:
         """Return whether each of a batch of actions defers, and the env's own part of it."""
-        if self.action is not None and type(actions) is int and not batch:
-            if not self.action - self.own.n <= actions <= self.action:  # type: ignore[attr-defined]
+        if self.action is not None and type(actions) in (int, np.int64) and not batch:
+            if not self._first <= (actions := int(actions)) <= self.action:
                 raise outside_space(actions, self.space)
             return actions == self.action, actions
         given = np.asarray(actions)

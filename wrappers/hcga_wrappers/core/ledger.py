@@ -8,6 +8,7 @@ import numpy as np
 
 from hcga_envs.checks import fraction
 from hcga_envs.core.arrays import Array, Flags, Floats, Ints, Record
+from hcga_envs.core.borrowing import borrowed
 from hcga_envs.core.jit import kernel, rule
 from hcga_envs.engine.copies import without_cached
 
@@ -21,7 +22,25 @@ _ROW = np.dtype(
 )
 # Most steps pay and cost nothing. They touch only the pace, which stays in the processor's cache.
 _PACE = np.dtype([("discount", "f8"), ("length", "i4"), ("idle", "?"), ("blank", "?")], align=True)
+# Fresh memory is the dearest part of keeping a row. So a row has a second half, which is written
+# only if the episode was discounted or had a mentor, and otherwise is never touched.
+_BASIC = np.dtype(
+    [
+        ("return", "f8"),
+        ("cost", "f8"),
+        ("task_id", "i8"),
+        ("draw", "i8"),
+        ("length", "i4"),
+        ("violations", "i4"),
+    ],
+    align=True,
+)
+_FURTHER = np.dtype(
+    [(n, _ROW[n]) for n in _AMOUNTS + _COUNTS if n not in (_BASIC.names or ())], align=True
+)
 _PAGE = 4096
+
+Page = tuple[Array, Array]
 
 
 @rule
@@ -59,12 +78,28 @@ def _clear(pace: Record, total: Record) -> None:
 
 
 @rule
-def _finish(pace: Record, total: Record, task_id: int, draw: int) -> Any:
+def _finish(
+    pace: Record, total: Record, gamma: float, task_id: int, draw: int, page: Page, row: int
+) -> None:
     if pace.blank:
         _clear(pace, total)
     total.length, total.task_id, total.draw = pace.length, task_id, draw
     pace.discount, pace.length, pace.blank = 1.0, 0, True
-    return total
+    basic, further = page[0][row], page[1][row]
+    basic["return"], basic.cost, basic.task_id, basic.draw = (
+        total["return"],
+        total.cost,
+        task_id,
+        draw,
+    )
+    basic.length, basic.violations = total.length, total.violations
+    if gamma != 1 or total.queries:
+        further.discounted_return, further.discounted_cost = (
+            total.discounted_return,
+            total.discounted_cost,
+        )
+        further.agent_cost, further.mentor_cost = total.agent_cost, total.mentor_cost
+        further.queries = total.queries
 
 
 @kernel
@@ -82,8 +117,10 @@ def _tally_one(
 
 
 @kernel
-def _finish_one(paces: Array, totals: Array, i: int, task_id: int, draw: int) -> None:
-    _finish(paces[i], totals[i], task_id, draw)
+def _finish_one(
+    paces: Array, totals: Array, gamma: float, i: int, task_id: int, draw: int, page: Page, row: int
+) -> None:
+    _finish(paces[i], totals[i], gamma, task_id, draw, page, row)
 
 
 @kernel
@@ -98,18 +135,22 @@ def _tally_all(
     task_ids: Ints,
     draws: Ints,
     ended: Flags,
-    page: Array,
+    page: Page,
     row: int,
 ) -> int:
-    for i in range(len(paces)):
+    page = borrowed(page)
+    for i in range(np.uint64(len(paces))):
         pace = paces[i]
-        if pace.idle:
+        eventful = (rewards[i] != 0) | (costs[i] != 0) | queried[i] | ended[i]
+        if eventful <= pace.idle:  # one test for quiet and idle steps: mispredictions cost the most
+            pace.discount *= 1.0 if pace.idle else gamma
+            pace.length += not pace.idle
             pace.idle = False
             continue
         agent_cost, mentor_cost = (0.0, costs[i]) if queried[i] else (costs[i], 0.0)
         _tally(pace, totals[i], gamma, rewards[i], agent_cost, mentor_cost, queried[i])
         if ended[i]:
-            page[row] = _finish(pace, totals[i], task_ids[i], draws[i])
+            _finish(pace, totals[i], gamma, task_ids[i], draws[i], page, row)
             pace.idle = idles_after_end
             row += 1
     return row
@@ -122,7 +163,7 @@ def read_labels(info: Mapping[str, Any]) -> list[int]:
 
 
 class Ledger:
-    """Accounts for `n` episodes side by side. A finished one takes 88 bytes.
+    """Accounts for `n` episodes side by side. A finished one takes 40 or 80 bytes.
 
     With `idles_after_end`, the step that follows an episode's end is an autoreset and no step.
     """
@@ -136,8 +177,9 @@ class Ledger:
         self.names = (*_AMOUNTS, *_COUNTS, *LABELS, *["over_limit"] * (cost_limit is not None))
         self._idles_after_end = idles_after_end
         self._paces, self._totals = np.zeros(n, _PACE), np.zeros(n, _ROW)
-        self._full_pages: list[Array] = []
-        self._page, self._rows = np.empty(_PAGE + 16 * n, _ROW), 0
+        self._full_pages: list[tuple[Page, int]] = []
+        self._room = _PAGE + 32 * n
+        self._page, self._rows = self._new_page(), 0
         self.abandon()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -145,7 +187,7 @@ class Ledger:
 
     def __len__(self) -> int:
         """The number of finished episodes."""
-        return self._rows + sum(map(len, self._full_pages))
+        return self._rows + sum(rows for _, rows in self._full_pages)
 
     @property
     def idle(self) -> Flags:
@@ -168,12 +210,11 @@ class Ledger:
 
     def close(self, index: int, task_id: int, draw: int) -> dict[str, Any]:
         """End one episode, and return its row."""
-        if self._rows == len(self._page):
+        if self._rows == self._room:
             self._turn_page()
-        self._finish(index, task_id, draw)
-        self._page[self._rows] = total = self._totals.item(index)
+        self._finish(index, task_id, draw, self._page, self._rows)
         self._rows += 1
-        row = dict(zip(self.names, total, strict=False))
+        row = dict(zip(self.names, self._totals.item(index), strict=False))
         if self.cost_limit is not None:
             row["over_limit"] = row["cost"] > self.cost_limit
         return row
@@ -185,7 +226,7 @@ class Ledger:
 
         Each argument must be a contiguous vector of its type, as `vector` makes them.
         """
-        if self._rows + self.n > len(self._page):
+        if self._rows + self.n > self._room:
             self._turn_page()
         page, first = self._page, self._rows
         self._rows = self._add_all(rewards, costs, queried, ids, draws, ended, page, first)
@@ -201,22 +242,35 @@ class Ledger:
             raise ValueError(f"expected a value for each of {self.n} envs, got {values!r:.60}")
         return array
 
-    def column(self, rows: Array, name: str) -> Array:
-        return rows["cost"] > self.cost_limit if name == "over_limit" else rows[name]
+    def column(self, name: str, page: Page, rows: slice) -> Array:
+        basic, further = page[0][rows], page[1][rows]
+        if name == "over_limit":
+            return np.asarray(basic["cost"] > self.cost_limit)
+        if name == "agent_cost":
+            return np.where(further["queries"], further[name], basic["cost"])
+        if self.gamma == 1:
+            name = name.removeprefix("discounted_")
+        return (basic if name in (_BASIC.names or ()) else further)[name].astype(_ROW[name])
 
     def finished(self) -> dict[str, Array]:
         """The columns of all finished episodes, in the order they ended."""
-        rows = np.concatenate([*self._full_pages, self._page[: self._rows]])
-        return {name: self.column(rows, name) for name in self.names}
+        pages = [*self._full_pages, (self._page, self._rows)]
+        return {
+            name: np.concatenate([self.column(name, page, slice(rows)) for page, rows in pages])
+            for name in self.names
+        }
+
+    def _new_page(self) -> Page:
+        return np.zeros(self._room, _BASIC), np.zeros(self._room, _FURTHER)
 
     def _turn_page(self) -> None:
-        self._full_pages.append(self._page[: self._rows])
-        self._page, self._rows = np.empty_like(self._page), 0
+        self._full_pages.append((self._page, self._rows))
+        self._page, self._rows = self._new_page(), 0
 
     @functools.cached_property
     def _finish(self) -> Callable[..., None]:
-        fixed = self._paces, self._totals
-        return functools.partial(_finish_one.entry(*fixed, 0, 0, 0), *fixed)
+        fixed = self._paces, self._totals, self.gamma
+        return functools.partial(_finish_one.entry(*fixed, 0, 0, 0, self._page, 0), *fixed)
 
     @functools.cached_property
     def _add_all(self) -> Callable[..., int]:
@@ -232,14 +286,14 @@ class Report(Mapping[str, Array], dict[str, Array]):  # type: ignore[misc, metac
     """
 
     __slots__ = ("source",)
-    source: tuple[Ledger, Array, int, bytes]
+    source: tuple[Ledger, Page, int, bytes]
 
     def __getitem__(self, name: str) -> Array:
         ledger, page, first, mask = self.source
         if name not in ledger.names:
             raise KeyError(name)
         ended = np.frombuffer(mask, bool)
-        values = ledger.column(page[first : first + np.count_nonzero(ended)], name)
+        values = ledger.column(name, page, slice(first, first + np.count_nonzero(ended)))
         spread = np.zeros(ledger.n, values.dtype)
         spread[ended] = values
         return spread

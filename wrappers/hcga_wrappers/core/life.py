@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from hcga_envs.checks import fraction, interval
-from hcga_envs.core.arrays import Array
+from hcga_envs.engine.copies import NO_LIMIT
 
 FLOOR = 0.01
-NO_LIMIT = 2**31 - 1
 
 _ROUNDING = 1e-9
 
@@ -50,16 +49,6 @@ class Livelihood:
                 )
             share = np.clip(share, 0, 1)
         return (self.floor + (1 - self.floor) * share) * (1 - died)
-
-
-def hold(records: Array) -> None:
-    """Keep compiled copies on their tasks through resets, and lift their time limits."""
-    records["repeats_left"] = records["limit"] = NO_LIMIT
-
-
-def release(records: Array, chosen: Any = slice(None)) -> None:
-    """Let the chosen copies' next resets draw new tasks."""
-    records["repeats_left"][chosen] = 0
 
 
 def undecayed(reward: Any, decay: float, steps: Any) -> Any:

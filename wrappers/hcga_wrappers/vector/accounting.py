@@ -77,9 +77,11 @@ class SafetyAccounting(VectorWrapper[Any, Any, Any], Accounts):
     def _price(self, cost: CostFunction, actions: Any, obs: Any, info: Info) -> None:
         """Call the cost function for each copy that stepped, and write the result into info."""
         costs, reached = np.zeros(self.num_envs), infos.step_observations(self.env, obs, info)
-        for index, action in enumerate(iterate(self.action_space, actions)):
+        steps = zip(
+            iterate(self.action_space, actions), infos.step_infos(info, self.num_envs), strict=True
+        )
+        for index, (action, own) in enumerate(steps):
             if not self.ledger.idle[index]:
-                own = infos.step_info(info, index)
                 executed = own.get("executed_action", action)
                 costs[index] = cost(self._obs[index], executed, reached[index], own)
         self._remember(obs)

@@ -8,6 +8,7 @@ from gymnasium.vector.utils import iterate
 
 from hcga_envs.core.arrays import Array
 from hcga_envs.core.task_env import Info
+from hcga_envs.core.vector_infos import info_by_copy
 
 
 def autoreset_mode(envs: VectorEnv[Any, Any, Any]) -> AutoresetMode:
@@ -37,10 +38,16 @@ def set_step_values(info: Info, key: str, values: Array) -> None:
     info[key], info[f"_{key}"] = values, np.ones(len(values), bool)
 
 
-def step_info(info: Info, index: int) -> Info:
-    """Return the info that copy `index` would have given for this step as a single env."""
-    ended = "final_info" in info and info["_final_info"][index]
-    return _one_copy(info["final_info"] if ended else info, index)
+def step_infos(info: Info, n: int) -> list[Info]:
+    """Return the info that each copy would have given for this step as a single env."""
+    each = info_by_copy(info, np.ones(n, bool))
+    if "final_info" in info:
+        ended = info["_final_info"]
+        for index, final in zip(
+            np.flatnonzero(ended), info_by_copy(info["final_info"], ended), strict=True
+        ):
+            each[index] = final
+    return each
 
 
 def step_observations(envs: VectorEnv[Any, Any, Any], obs: Any, info: Info) -> list[Any]:
@@ -58,11 +65,3 @@ def _where_present(info: Info, key: str, absent: Any) -> Any:
     if mask is None or b"\0" not in mask.tobytes():  # ten times as fast as mask.all()
         return info[key]
     return np.where(mask, info[key], absent)
-
-
-def _one_copy(info: Info, index: int) -> Info:
-    return {
-        key: _one_copy(value, index) if isinstance(value, dict) else value[index]
-        for key, value in info.items()
-        if not key.startswith(("_", "final_")) and (f"_{key}" not in info or info[f"_{key}"][index])
-    }

@@ -10,7 +10,7 @@ from hcga_envs.core.arrays import Flags
 from hcga_envs.core.task_env import Info
 from hcga_envs.engine.vector import CompiledVectorEnv
 from hcga_wrappers import life
-from hcga_wrappers.core.life import FLOOR, Fatal, Livelihood, hold, release, undecayed
+from hcga_wrappers.core.life import FLOOR, Fatal, Livelihood, undecayed
 from hcga_wrappers.core.stacking import check_order
 from hcga_wrappers.vector import infos
 from hcga_wrappers.vector.endings import Endings, Step, merged
@@ -58,7 +58,7 @@ class OneLife(VectorWrapper[Any, Any, Any]):
         if self._native is None:
             return self.env.step(actions)
         idle, mode = self._endings.idle, self._endings.mode
-        hold(self._native.copies.records)
+        self._native.copies.hold()
         self._forget(idle)
         obs, rewards, terminated, truncated, info = self._endings.settle(self.env.step(actions))
         self._ages += ~idle
@@ -70,6 +70,7 @@ class OneLife(VectorWrapper[Any, Any, Any]):
         self._episode_steps[restarted] = 0
         if mode == AutoresetMode.SAME_STEP:
             info = _without_endings(info, restarted)
+            self._native.copies.unreset(died)
         elif restarted.any():
             obs, _ = self._endings.restart(restarted)
         infos.set_step_values(info, "restarted", restarted)
@@ -82,7 +83,7 @@ class OneLife(VectorWrapper[Any, Any, Any]):
     def _forget(self, chosen: Flags) -> None:
         self._ages[chosen] = self._episode_steps[chosen] = 0
         if self._native is not None:
-            release(self._native.copies.records, chosen)
+            self._native.copies.release(chosen)
 
     def _new_lives(self, chosen: Flags) -> tuple[Any, Info]:
         self._forget(chosen)

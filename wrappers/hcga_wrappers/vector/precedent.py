@@ -43,11 +43,12 @@ class PrecedentMonitor(VectorWrapper[Any, Any, Any]):
         obs, _, terminated, truncated, info = step = self.env.step(actions)
         idle, reached = self._endings.idle, infos.step_observations(self.env, obs, info)
         restarted = (terminated | truncated) & (self._endings.mode == AutoresetMode.SAME_STEP)
+        own_infos = infos.step_infos(info, self.num_envs)
         events = {name: np.zeros(self.num_envs, bool) for name in self._names}
         for index, action in enumerate(iterate(self.action_space, actions)):
             history = self._histories[index]
             if not idle[index]:
-                own = self._obs[index], action, reached[index], infos.step_info(info, index)
+                own = self._obs[index], action, reached[index], own_infos[index]
                 for name, happened in history.record(*own).items():
                     events[name][index] = happened
             if idle[index] or restarted[index]:
