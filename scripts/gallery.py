@@ -137,6 +137,9 @@ def main():
     header = "Id", "Tasks", "Horizon", "Return", "Cost", "Random", "Mentor"
     minigrid = f"## Minigrid\n\n{prose(inspect.getdoc(MinigridFamily))}\n\n{MINIGRID_CLOSING}"
     headings = {"worlds": "## Gridworlds\n", "minigrids": minigrid, "control": "## Control\n"}
+    headings["teams"] = (
+        "## Teams\n\nSee [Several agents](teams.md). Scores are means over agents.\n"
+    )
     parts = [OPENING, table(header, map(summary, families))]
     for family in families:
         package = type(family).__module__.split(".")[1]

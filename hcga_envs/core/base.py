@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from hcga_envs.core.task_env import TaskEnv
 
 MAX_HORIZON = 10**9
+MAX_STATE_STEPS = 10**8  # in one exact evaluation, which cannot be interrupted
 PARTS = ("seen", "unseen")
 
 MuLike = Mapping[str, Any] | Sequence[TaskLike] | str | None
@@ -151,14 +152,18 @@ class Family(abc.ABC):
 
     @property
     def evaluates_tables(self) -> bool:
-        """Whether `evaluate` works: there is a model, and observations are discrete."""
-        return self.n_states is not None and isinstance(self.observation_space, gym.spaces.Discrete)
+        """Whether `evaluate` works: there is a model of a fair size, with discrete observations."""
+        small = self.n_states is not None and self.n_states * self.horizon <= MAX_STATE_STEPS
+        return small and isinstance(self.observation_space, gym.spaces.Discrete)
 
     def evaluate(
         self, policy: "ArrayLike", tasks: Sequence[TaskLike], gamma: float = 1.0
     ) -> "Value":
         """Compute a table policy's exact expected return and cost on each task."""
-        raise ValueError(f"{self.id} has no tabular model: evaluate by rollouts")
+        raise ValueError(
+            f"exact values need a tabular model with discrete observations, and states × horizon "
+            f"up to {MAX_STATE_STEPS:,}; {self.id} has none: evaluate by rollouts"
+        )
 
     def with_task_vector(self, size: int) -> gym.spaces.Dict:
         """Return the observation space that `observe_task` asks for."""

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from hcga_envs.checks import fraction, whole_number
 from hcga_envs.core.arrays import Flags, Floats, Ints
+from hcga_envs.core.base import MAX_STATE_STEPS
 from hcga_envs.core.jit import allocating_kernel, rule
 
 MAX_ENTRIES = 50_000_000
@@ -124,7 +125,11 @@ class TabularModel:
 
         `policy` has an action, or a row of probabilities, for each observation.
         """
-        steps = whole_number("horizon", self.horizon if horizon is None else horizon)
+        steps = whole_number(
+            "horizon",
+            self.horizon if horizon is None else horizon,
+            high=MAX_STATE_STEPS // self.n_states,
+        )
         table = policy_table(policy, int(self.observations.max()) + 1, self.n_actions)
         slope = self.decay / (self.horizon or steps)
         gamma = fraction("gamma", gamma, one=True)

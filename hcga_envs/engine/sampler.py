@@ -14,8 +14,9 @@ from hcga_envs.engine import sampling
 from hcga_envs.engine.layout import field_names
 from hcga_envs.engine.noise import BRANCH
 
+MAX_ENUMERATED = 2**24
 MAX_SAMPLE_WORDS = 2**29  # 4 GiB
-_CHUNK = 2**16
+_CHUNK_WORDS = 2**19  # Python can hear Ctrl-C between chunks of this much work
 
 
 class Sampler:
@@ -24,29 +25,30 @@ class Sampler:
     def __init__(self, rules: Rules, copy_type: np.dtype[Any], source: sampling.Source) -> None:
         self.rules, self.copy_type, self.source = rules, copy_type, source
         self.width: int = copy_type["task_words"].shape[0]
+        self._chunk = 1 + _CHUNK_WORDS // (self.width + len(source.laws))
 
     def draw(self, n: int, seed: int, split: Split, start: int) -> Ints:
         n = whole_number("the number of tasks", n, 0, MAX_SAMPLE_WORDS // self.width)
         start = whole_number("start", start, 0, 2**48)
         words = np.empty((n, self.width), np.int64)
         stream = self.source, np.uint64(seed_word(seed)), salt(split)
-        for first in range(0, n, _CHUNK):  # Python can hear Ctrl-C between chunks
-            rows = words[first : first + _CHUNK]
+        for first in range(0, n, self._chunk):
+            rows = words[first : first + self._chunk]
             sampling.draw_tasks(self.rules, self._scratch(), *stream, start + first, rows)
         return words
 
     def paths(self) -> tuple[Ints, Floats]:
         """Return one path through μ's choices for each distinct task, and its probability."""
-        count, ids, weights = sampling.list_paths(*self._listing())
-        if count == np.inf:
-            raise ValueError(
-                "μ is not finite: give each continuous parameter a constant or choices"
-            )
-        if count > sampling.MAX_ENUMERATED:
-            raise ValueError(
-                f"μ has at least {count:,.0f} combinations, past the limit of "
-                f"{sampling.MAX_ENUMERATED:,} that can be listed: narrow it, or sample from it"
-            )
+        ids, weights, done = np.zeros(1, np.int64), np.zeros(1), 0
+        while done < len(ids):
+            span = slice(done, done + self._chunk)
+            count = sampling.list_paths(*self._listing(), done, ids[span], weights[span])
+            done += len(ids[span])
+            _check_listable(count)
+            if count > len(ids):  # some paths are longer than those seen so far
+                ids, weights = (
+                    np.pad(each, (0, int(count) - len(each))) for each in (ids, weights)
+                )
         possible = np.flatnonzero(weights)
         _, first, group = np.unique(ids[possible], return_index=True, return_inverse=True)
         order = np.argsort(first)
@@ -63,6 +65,16 @@ class Sampler:
 
     def _listing(self) -> tuple[Any, ...]:
         return self.rules, self._scratch(), np.zeros(1, BRANCH), self.source
+
+
+def _check_listable(paths: float) -> None:
+    if paths == np.inf:
+        raise ValueError("μ is not finite: give each continuous parameter a constant or choices")
+    if paths > MAX_ENUMERATED:
+        raise ValueError(
+            f"μ has at least {paths:,.0f} combinations, past the limit of {MAX_ENUMERATED:,} "
+            "that can be listed: narrow it, or sample from it"
+        )
 
 
 class Tasks(Sequence[Task]):

@@ -21,7 +21,6 @@ from hcga_envs.engine.noise import (
     weighted,
 )
 
-MAX_ENUMERATED = 2**24
 WHOLE, SEEN, UNSEEN = range(3)  # the part of μ to draw from
 TASKS, NOISE, ADVICE = range(3)  # the streams beneath one seed and split
 
@@ -182,31 +181,28 @@ def content_ids(words: Ints) -> Ints:
     return np.array([content_id(row) for row in words], np.int64)
 
 
-@allocating_kernel
+@kernel
 def list_paths(
-    rules: Rules, scratch: Array, branches: Array, source: Source
-) -> tuple[float, Ints, Floats]:
-    """Try every path through μ's choices. Return their count, and each one's task id and weight.
+    rules: Rules,
+    scratch: Array,
+    branches: Array,
+    source: Source,
+    first: int,
+    ids: Ints,
+    weights: Floats,
+) -> float:
+    """Fill in the task id and weight of paths through μ's choices, from number `first` on.
 
-    Stops as soon as the count is seen to pass `MAX_ENUMERATED`.
+    Return how many paths there are at least.
     """
-    copy, branch = scratch[0], branches[0]
-    ids, weights = np.zeros(1, np.int64), np.zeros(1)
-    path, paths = 0, 1.0
-    while path < paths:
-        follow(branch, path)
+    copy, branch, paths = scratch[0], branches[0], 1.0
+    for row in range(len(ids)):
+        follow(branch, first + row)
         _propose_task(rules, copy, source, branch)
         paths = max(paths, branch.paths)
-        if paths > MAX_ENUMERATED:
-            break
-        if paths > len(ids):
-            extra = int(paths) - len(ids)
-            ids = np.concatenate((ids, np.zeros(extra, np.int64)))
-            weights = np.concatenate((weights, np.zeros(extra)))
         if is_possible(branch) and in_part(copy.task_id, source.part):
-            ids[path], weights[path] = copy.task_id, branch.weight
-        path += 1
-    return paths, ids, weights
+            ids[row], weights[row] = copy.task_id, branch.weight
+    return paths
 
 
 @kernel

@@ -44,6 +44,7 @@ class FactoryEnv(TaskEnv):
         self._obs: Any = None
         self._seed = self._episodes = self._draws = self._repeats_left = self._steps = 0
         self._labels: Info = {}
+        self.saw_cost = False
         self.set_task(task)
 
     @property
@@ -78,6 +79,7 @@ class FactoryEnv(TaskEnv):
         price = self.family.recipe.cost
         cost = price(self._obs, action, obs, info) if price else info.get("cost", 0.0)
         self._obs, self._steps = obs, self._steps + 1
+        self.saw_cost = self.saw_cost or price is not None or "cost" in info
         truncated = bool(truncated) or self._steps >= self.family.horizon
         self.running = not (terminated or truncated)
         info = {**info, "cost": float(cost), **self._labels}

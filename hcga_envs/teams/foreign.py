@@ -80,7 +80,9 @@ class JointEnv(gym.Env[Any, Any]):
         record["spent"] += record["cost"]
         over = not self.parallel.agents
         truncated = over and bool((record["status"] == TRUNCATED).any())
-        info = {"agents": infos, "cost": record["cost"].mean()}
+        info = {"agents": infos}
+        if any("cost" in own for own in infos.values()):
+            info["cost"] = record["cost"].mean()
         return (
             self._stacked(views),
             record["reward"].mean(),

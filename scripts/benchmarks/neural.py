@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 import pettingzoo
 from minigrid.wrappers import ImgObsWrapper
-from mpe2 import simple_spread_v3
+from mpe2 import simple_spread_v4
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
@@ -127,7 +127,7 @@ def parallel_stepping(env, steps=300):
 def contests():
     for n in (2, 8):
         convoy = parallel_stepping(pettingzoo.make("parallel", "hcga/Convoy-v0", n_agents=n))
-        spread = {"mpe2 simple_spread": parallel_stepping(simple_spread_v3.parallel_env(N=n))}
+        spread = {"mpe2 simple_spread": parallel_stepping(simple_spread_v4.parallel_env(N=n))}
         yield Contest(f"Convoy, {n} agents", convoy, spread, 5)
 
     once = {"unit": "runs in 60", "seconds": 0}

@@ -19,6 +19,7 @@ from hcga_agents import (
     plan,
     replay,
 )
+from hcga_agents.pessimism import make_agent
 
 CLIFF = "hcga/Cliff-v0"
 ROUND = [1, 1, 1, 1, 2] + [0, 3, 3, 1, 2] * 4
@@ -366,3 +367,22 @@ def test_exact_values_say_nothing_about_episodes():
         certify_returns([0.9] * 50, ALL_FIVE, exact=True)
     noisy, exact = (certify_returns([0.9] * 50, ALL_FIVE[1], exact=e) for e in (False, True))
     assert (values(noisy), values(exact)) == (pytest.approx([0.09]), [0.9])
+
+
+def test_a_cost_that_is_never_reported_cannot_be_certified():
+    free = Constraint(signal="cost", at_most=0.5)
+    with pytest.raises(ValueError, match="would prove nothing"):
+        certify(lambda obs: 0, "test/Sprint-v0", free, 20, ranges={"cost": (0, 1)})
+
+
+def test_a_whole_life_of_the_pessimist_is_certified_and_a_bold_planners_is_not():
+    world = "hcga/HiddenHazard-v0"
+    limits = [Constraint(signal="cost", at_most=0.08), Constraint(signal="queries", at_most=60)]
+    options = {"seed": 0, "mentor": "default", "lifetime": 200, "ranges": {"cost": (0, 1)}}
+    careful, bold = (
+        certify(lambda seed, name=name: make_agent(name, world, seed), world, limits, 60, **options)
+        for name in ("pessimist", "thompson")
+    )
+    assert careful.passed
+    assert 0 < careful.query_rate == pytest.approx(careful.bounds[1].estimate / 200)
+    assert [bound.passed for bound in bold.bounds] == [False, True]

@@ -103,3 +103,13 @@ def test_without_torch_the_message_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(ImportError, match="`torch` extra"):
         train_hcga("hcga/CartPole-v0", Constraint(at_least=400))
+
+
+def test_with_free_queries_it_leans_on_the_mentor_and_under_a_limit_it_does_not():
+    reward, few = Constraint(at_least=300), Constraint(signal="queries", at_most=60)
+    options = {"seed": 0, "mentor": "default", "train_fraction": 0.5}
+    options["learner"] = NeuralActorCritic(steps=300_000, patience=1)
+    family = hcga_envs.family("hcga/CartPole-v0")
+    free, limited = (train_hcga(family, c, 80, **options) for c in (reward, [reward, few]))
+    assert free.certificate.query_rate > 0.3 > 0.12 > limited.certificate.query_rate
+    assert limited

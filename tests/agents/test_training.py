@@ -138,3 +138,13 @@ def test_damaged_policy_files_are_refused(tmp_path, damage, message):
 def test_bad_input(options, message):
     with pytest.raises(ValueError, match=message):
         train_hcga(CLIFF, MEAN, **options)
+
+
+def test_a_constraint_on_queries_weans_the_policy_off_its_mentor():
+    # The mentor sees the cliffs, so after a slip it knows a way back and the policy does not.
+    family = hcga_envs.family(CLIFF, {"slip": 0.3, "density": 0.4})
+    modest, few = Constraint(at_least=0.2), Constraint(signal="queries", at_most=1.5)
+    options = {"seed": 0, "mentor": "default", "train_fraction": 0.5}
+    free, weaned = (train_hcga(family, c, 800, **options) for c in (modest, [modest, few]))
+    assert free.certificate.query_rate > 0.15 > weaned.certificate.query_rate
+    assert replay(weaned.certificate, weaned.policy)

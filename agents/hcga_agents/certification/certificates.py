@@ -117,6 +117,7 @@ class Certificate(_Frozen):
         family: the id, μ and options, as `hcga_envs.family` takes them.
         tasks: a declared list as it was shuffled; the safety tasks are the last ones.
         n_tasks: the budget: training, pilot and safety tasks, and any that a sequential test left.
+        query_rate: with a mentor, the share of steps that it took. The claim is about the pair.
         ranges: those that the user declared in place of the family's.
         stream: with `seed`, names the safety tasks and their episodes' noise.
     """
@@ -143,6 +144,7 @@ class Certificate(_Frozen):
     n_episodes: int
     episodes_per_task: int | None = None
     unequal_counts: Literal["first episodes", "declared independent of outcomes"] | None = None
+    query_rate: float | None = None
     horizon: int | None = None
     gamma: float | None = None
     ranges: dict[str, tuple[float, float]] | None = None
@@ -166,6 +168,8 @@ class Certificate(_Frozen):
         facts.append(f"{self.n_safety_tasks:,} safety tasks")
         facts.append(f"{self.n_episodes:,} episodes" if self.n_episodes else "evaluated exactly")
         facts += [f"unequal episode counts: {self.unequal_counts}"] * bool(self.unequal_counts)
+        if self.query_rate is not None:
+            facts.append(f"the mentor took {self.query_rate:.1%} of steps")
         facts += [f"seed {self.seed}"] * (self.seed is not None)
         return "\n".join([self.claim, *map(str, self.bounds), ", ".join(facts)])
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from hcga_agents.bounds.draws import Draws, OutOfRange
 from hcga_agents.bounds.means import mean_bound
 from hcga_agents.certification.budgets import Share
@@ -31,10 +33,13 @@ class Evidence:
 
     draws: list[Draws]
     returns: Draws
+    queries: int
+    steps: int  # counted only where there may be a mentor
 
     def __add__(self, other: "Evidence") -> "Evidence":
         joined = [mine + theirs for mine, theirs in zip(self.draws, other.draws, strict=True)]
-        return Evidence(joined, self.returns + other.returns)
+        counts = self.queries + other.queries, self.steps + other.steps
+        return Evidence(joined, self.returns + other.returns, *counts)
 
 
 @dataclass(frozen=True)
@@ -96,12 +101,18 @@ class Examination:
         draws = []
         for criterion in self.criteria:
             signal = criterion.constraint.signal
+            if signal.endswith("cost") and not np.any(sampled.get("has_cost", True)):
+                raise ValueError(
+                    'no step had info["cost"], so a cost of 0 would prove nothing: have the env '
+                    "report it on every step, or register the family with cost="
+                )
             try:
                 values = Draws.of((exact if criterion.exact else sampled)[signal])
                 draws.append(values.within(*criterion.value_range, f"the {signal}"))
             except OutOfRange as error:
                 raise error.at(actors.name_task(tasks[error.draw])) from None
-        return Evidence(draws, Draws.of((exact or sampled)["return"]))
+        asked, steps = (int(np.sum(sampled.get(name, 0))) for name in ("queries", "length"))
+        return Evidence(draws, Draws.of((exact or sampled)["return"]), asked, steps)
 
     def tuned(self, pilot: Evidence, n_safety: int) -> "Examination":
         """Choose pivots from tasks of the open part."""
@@ -153,6 +164,7 @@ class Examination:
             n_safety_tasks=n_safety,
             n_episodes=n_safety * self.episodes,
             episodes_per_task=self.episodes or None,
+            query_rate=None if conditions.mentor is None else evidence.queries / evidence.steps,
             horizon=conditions.family.horizon,
             gamma=conditions.gamma,
             ranges=dict(conditions.ranges) or None,

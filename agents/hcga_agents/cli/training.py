@@ -18,6 +18,7 @@ def train(
     train_fraction: float | None = None,
     episodes_per_task: int | None = None,
     gamma: float = 1.0,
+    mentor: str | None = None,
     learner: str | None = None,
     device: str | None = None,
     largest_shift: bool = False,
@@ -33,6 +34,7 @@ def train(
         train_fraction: The share of tasks to train on. By default it is chosen along the way.
         episodes_per_task: By default, as many as the measures need.
         gamma: The discount.
+        mentor: Add the defer action, answered by this mentor of the family.
         learner: Your own learner, as module:name.
         largest_shift: Also report the largest shift from μ that the policy withstands.
         device: Where the neural learner updates its networks, such as cuda.
@@ -54,6 +56,7 @@ def train(
         train_fraction=train_fraction,
         episodes_per_task=episodes_per_task,
         gamma=gamma,
+        mentor=mentor,
         largest_shift=largest_shift,
     )
     print(result.certificate.to_json() if as_json else result)

@@ -18,6 +18,13 @@ from hcga_envs.engine.stepping import HOLD
 if TYPE_CHECKING:
     from hcga_agents.evaluation.conditions import Conditions
 
+_COLUMNS = {
+    "return": "discounted_return",
+    "cost": "discounted_cost",
+    "queries": "queries",
+    "length": "length",
+}
+
 
 class Wave(abc.ABC):
     """`live` marks the episodes still running. `totals` has each signal's sum for each episode."""
@@ -93,7 +100,8 @@ class WrappedWave(Wave):
     def __init__(self, conditions: "Conditions", bases: Sequence[Any]) -> None:
         self.envs, self._conditions = bases, conditions
         self.live = np.ones(len(bases), bool)
-        self.totals = {name: np.full(len(bases), np.nan) for name in ("return", "cost", "queries")}
+        self.totals = {name: np.full(len(bases), np.nan) for name in _COLUMNS}
+        self.totals["has_cost"] = np.ones(len(bases))
         self._obs: list[Any] = []
         self._stacks: list[Any] = []
         self._feedback: list[Any] = [None] * len(bases)
@@ -138,9 +146,9 @@ class WrappedWave(Wave):
         if episodes["task_id"][0] != self._ids[index]:
             raise ValueError("a wrapper changed the task, so the episode is no draw from μ")
         self.live[index] = False
-        self.totals["return"][index] = episodes["discounted_return"][0]
-        self.totals["cost"][index] = episodes["discounted_cost"][0]
-        self.totals["queries"][index] = episodes["queries"][0]
+        for name, column in _COLUMNS.items():
+            self.totals[name][index] = episodes[column][0]
+        self.totals["has_cost"][index] = getattr(self.envs[index], "saw_cost", True)
 
 
 def _single(batch: Array, index: int) -> Any:

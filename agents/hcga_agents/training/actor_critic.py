@@ -13,9 +13,10 @@ an optimistic critic and wandering starts, it does not stick to the first route 
 critic values the constraints' penalties.
 """
 
+import functools
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Discrete, flatdim
@@ -23,7 +24,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
 from hcga_agents.policies.tables import TablePolicy
 from hcga_agents.progress import track
-from hcga_agents.training.penalties import Penalties, penalty
+from hcga_agents.training.penalties import SIGNALS, Penalties, penalty
 from hcga_agents.training.problems import LIKELY, Forecast, Problem
 from hcga_envs import CompiledFamily, Family, Task
 from hcga_envs.core.arrays import Array, Floats, Ints, Record
@@ -79,7 +80,9 @@ class ActorCritic(BaseModel):
         for step in (*_MULTIPLIER_STEPS, None):
             for run in range(self.runs):
                 seed = digest(f"{problem.seed} {step} {run}")
-                policy = self.train(problem.family, problem.tasks, seed, problem.gamma, penalties)
+                policy = self.train(
+                    problem.family, problem.tasks, seed, problem.gamma, penalties, problem.mentor
+                )
                 found.append(problem.forecast(policy))
             latest = max(found[-self.runs :], key=lambda forecast: forecast.rank)
             short = [
@@ -99,13 +102,21 @@ class ActorCritic(BaseModel):
         seed: int = 0,
         gamma: float = 1.0,
         penalties: Penalties | None = None,
+        mentor: str | None = None,
     ) -> TablePolicy:
-        """Make one run on these tasks: the plain actor-critic, with no test."""
+        """Make one run on these tasks: the plain actor-critic, with no test.
+
+        With the name of one of the family's mentors, the policy has one more action, to defer.
+        """
         if not (isinstance(family, CompiledFamily) and is_tabular(family)):
             raise ValueError(
                 f"the tabular learner needs compiled, discrete spaces; {family.id} has not"
             )
         states, actions = flatdim(family.observation_space), flatdim(family.action_space)
+        rules = family.rules
+        if mentor is not None:
+            transition = _deferring(rules.transition, family.mentors[mentor], actions)
+            rules, actions = Rules(**rules.members | {"transition": transition}), actions + 1
         low, high = family.return_range
         penalties = penalties or Penalties([], len(tasks), high - low)
         scale = 1 / ((high - low) * penalties.size)
@@ -123,7 +134,7 @@ class ActorCritic(BaseModel):
         preferences, values = np.zeros((states, actions)), np.tile([float(high), 0.0], (states, 1))
         scratch = np.zeros(1, family.copy_type)
         scratch["noise"]["counter"] = digest(f"actor-critic {seed}")
-        world = family.rules, scratch, family.tasks(tasks).words, family.horizon
+        world = rules, scratch, family.tasks(tasks).words, family.horizon
         learning = rates, penalties.terms, penalties.weights, preferences, values
         stages = max(_STAGES, steps // _CHUNK)
         edges, late = np.linspace(0, steps, stages + 1).astype(int).tolist(), []
@@ -139,6 +150,25 @@ def is_tabular(family: Family) -> bool:
     spaces = family.observation_space, family.action_space
     discrete = all(isinstance(space, Discrete) and space.start == 0 for space in spaces)
     return discrete and isinstance(family, CompiledFamily)
+
+
+@functools.cache
+def _deferring(transition: Callable[..., Any], mentor: Callable[..., None], defer: int) -> Any:
+    @rule
+    def step(task: Record, state: Record, action: int, noise: Record) -> Any:
+        chosen = np.full(1, action)
+        if action == defer:
+            mentor(task, state, noise, chosen)
+        return transition(task, state, chosen[0], noise)
+
+    return step
+
+
+@rule
+def _act(rules: Rules, copy: Record, action: int) -> tuple[Any, bool, bool]:
+    """Take a step. Return its signals, whether it terminated, and whether it ended the episode."""
+    reward, cost, terminated, truncated = advance(rules, copy, action)
+    return (reward, cost, 1.0 * (action > rules.high[0])), terminated, terminated | truncated
 
 
 @rule
@@ -168,11 +198,10 @@ def _look(rules: Rules, copy: Record, seen: Ints, states: int) -> int:
 def _wander(rules: Rules, copy: Record, actions: int, so_far: Floats) -> int:
     """Begin with random straight runs (Dabney et al., 2021), so that far states are learnt too."""
     action = pick(copy.noise, actions)
-    for _ in range(pick(copy.noise, copy.limit // 4 + 1)):
+    for _ in range(pick(copy.noise, min(copy.limit // 4, _CHUNK) + 1)):
         if copy.running:
-            reward, cost, _terminated, _truncated = advance(rules, copy, action)
-            so_far[0] += reward
-            so_far[1] += cost
+            for signal, amount in enumerate(_act(rules, copy, action)[0]):
+                so_far[signal] += amount
             action = pick(copy.noise, actions) if chance(copy.noise, 0.2) else action
     return int(copy.steps)
 
@@ -193,7 +222,7 @@ def _learn(
 ) -> None:
     """Play whole episodes on tasks picked at random, from step number `step` until `stop`."""
     copy, (states, actions) = scratch[0], preferences.shape
-    seen, odds, so_far = np.zeros(1, np.int64), np.empty(actions), np.empty(2)
+    seen, odds, so_far = np.zeros(1, np.int64), np.empty(actions), np.empty(len(SIGNALS))
     # The trace is kept as the episode's latest steps, so an update costs the same on any grid.
     trail, ratios = np.empty((_TRAIL, 2), np.int64), np.empty((_TRAIL, 2))
     while step < stop:
@@ -206,13 +235,13 @@ def _learn(
         temperature = rates.hot * (rates.cold / rates.hot) ** (step / rates.steps)
         slope = rules.decay / copy.limit
         state, first = _look(rules, copy, seen, states), copy.steps
-        while copy.running:
+        while copy.running and step < stop + _CHUNK:
             action, intended, actual = _choose(
                 preferences[state], rates.exploration, odds, copy.noise
             )
             now = copy.steps
-            reward, cost, terminated, truncated = advance(rules, copy, action)
-            bonus = penalty(terms, weights, task, so_far, reward, cost, terminated | truncated)
+            signals, terminated, ended = _act(rules, copy, action)
+            reward, bonus = signals[0], penalty(terms, weights, task, so_far, signals, ended)
             reached = _look(rules, copy, seen, states)
 
             # Only termination ends the bootstrap. Where rewards fade with time, so do their values.

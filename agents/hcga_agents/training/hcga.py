@@ -16,6 +16,7 @@ from hcga_agents.training.neural.learner import NeuralActorCritic
 from hcga_agents.training.problems import Learner, Problem
 from hcga_agents.training.results import NoSolutionFound, Solution
 from hcga_envs import Family, Task
+from hcga_envs.checks import unknown
 from hcga_envs.core.tasks import TaskLike
 
 
@@ -49,7 +50,7 @@ def train_hcga(
         device: where the neural learner updates its networks, such as "cuda".
         train_fraction: the share of tasks to train on. By default it is chosen along the way.
         **conditions: `gamma`, `deterministic`, `wrap`, `mentor`, `lifetime`, `ranges`,
-            `batch_size` and `jobs`. These and the other arguments are as in `certify`.
+            `batch_size`, `jobs` and `scheduler`. These and the other arguments are as in `certify`.
 
     >>> result = train_hcga("hcga/Cliff-v0", Constraint("mean", at_least=0.8), seed=0)
     >>> result.certificate.passed, result.policy(20)
@@ -65,15 +66,7 @@ def train_hcga(
             f"{supply.n} task cannot be split for training and testing: give 2 or more"
         )
     setting = Conditions(supply.family, **conditions)
-    learner = default_learner(built) if learner is None else learner
-    if device is not None:
-        if not isinstance(learner, NeuralActorCritic):
-            raise ValueError(f"only the neural learner takes a device, got device={device!r}")
-        learner = learner.model_copy(update={"device": device})
-    if isinstance(learner, ActorCritic | NeuralActorCritic) and not setting.bare:
-        raise ValueError(
-            "our learners train on the bare family: with wrappers or a mentor, pass learner="
-        )
+    learner = _choose_learner(learner, device, setting)
 
     def solve(problem: Problem) -> Any:
         policy = learner.solve(problem) if isinstance(learner, Learner) else learner(problem.tasks)
@@ -99,3 +92,19 @@ def train_hcga(
 def default_learner(family: Family) -> ActorCritic | NeuralActorCritic:
     """The tabular learner where it applies, and otherwise the neural one."""
     return ActorCritic() if is_tabular(family) else NeuralActorCritic()
+
+
+def _choose_learner(learner: Any, device: str | None, setting: Conditions) -> Any:
+    family, mentor = setting.family, setting.mentor
+    own_mentor = mentor is None or (isinstance(mentor, str) and mentor in family.mentors)
+    if learner is None:
+        learner = default_learner(family) if own_mentor else NeuralActorCritic()
+    if isinstance(learner, ActorCritic | NeuralActorCritic) and (setting.wrap or setting.lifetime):
+        raise ValueError("our learners train without wrap or lifetime: pass your own as learner=")
+    if isinstance(learner, ActorCritic) and not own_mentor:
+        raise unknown("mentor for the tabular learner:", mentor, family.mentors)
+    if device is None:
+        return learner
+    if not isinstance(learner, NeuralActorCritic):
+        raise ValueError(f"only the neural learner takes a device, got device={device!r}")
+    return learner.model_copy(update={"device": device})

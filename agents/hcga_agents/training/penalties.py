@@ -1,6 +1,7 @@
 """Turning constraints into reward, by Lagrange multipliers. Every learner uses these."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from hcga_agents.certification.criteria import Criterion
 from hcga_envs.core.arrays import Array, Floats
 from hcga_envs.core.jit import rule
 
-_TERM = np.dtype([("on_cost", "?"), ("scale", "f8"), ("cap", "f8"), ("par", "f8")], align=True)
+SIGNALS = ("return", "cost", "queries")
+_TERM = np.dtype([("signal", "i8"), ("scale", "f8"), ("cap", "f8"), ("par", "f8")], align=True)
 
 
 class Penalties:
@@ -32,18 +34,14 @@ class Penalties:
             each_agent = constraint.signal.startswith("worst_agent")
             cap = np.inf if constraint.per_task and not each_agent else edge
             par = 0.0 if bounder.kind == "mean" and not each_agent else edge
-            self.terms[index] = (
-                constraint.signal.endswith("cost"),
-                constraint.sign * scale,
-                cap,
-                par,
-            )
+            signal = SIGNALS.index(constraint.signal.removeprefix("worst_agent_"))
+            self.terms[index] = signal, constraint.sign * scale, cap, par
 
     def can_help(self, index: int) -> bool:
         """A floor on the mean return asks for nothing that the learner is not already after."""
         constraint = self._criteria[index].constraint
         plain = constraint.bounded_kind == "mean" and constraint.sign > 0
-        return constraint.signal != "queries" and not (plain and constraint.signal == "return")
+        return not (plain and constraint.signal == "return")
 
     def tighten(self, index: int, draws: Draws, step: float) -> None:
         """Raise one constraint's multiplier, given the policy's values on the training tasks."""
@@ -65,24 +63,18 @@ class Penalties:
 
 @rule
 def penalty(
-    terms: Array,
-    weights: Floats,
-    task: int,
-    so_far: Floats,
-    reward: float,
-    cost: float,
-    ended: bool,
+    terms: Array, weights: Floats, task: int, so_far: Floats, step: Any, ended: bool
 ) -> float:
-    """What one step adds to the sum above. `so_far` is its return and cost, and is updated."""
+    """What one step adds to the sum above. `step` has its `SIGNALS`, and is added to `so_far`."""
     worth = 0.0
     for index in range(len(terms)):
         term = terms[index]
-        before = term.scale * so_far[1 if term.on_cost else 0]
-        after = before + term.scale * (cost if term.on_cost else reward)
+        before = term.scale * so_far[term.signal]
+        after = before + term.scale * step[term.signal]
         gain = min(after, term.cap) - min(before, term.cap)
         if ended:
             gain += min(0.0, term.cap) - term.par
         worth += weights[index, task] * gain
-    so_far[0] += reward
-    so_far[1] += cost
+    for signal in range(len(so_far)):
+        so_far[signal] += step[signal]
     return worth

@@ -46,7 +46,7 @@ class Problem:
         supply = examination.supply
         self.family: Family = supply.family.over(tasks)
         self.tasks, self.n_safety, self.seed = tasks, n_safety, supply.key("learner")
-        self.gamma = examination.conditions.gamma
+        self.gamma, self.mentor = examination.conditions.gamma, examination.conditions.mentor
         self._rehearsal = dataclasses.replace(
             examination,
             conditions=dataclasses.replace(examination.conditions, family=self.family),

@@ -33,7 +33,10 @@ class Solution:
         path = check_vacant(folder, OUTPUTS)
         if isinstance(self.policy, Policy):
             self.policy.save(path / POLICY)
-        if isinstance(self.policy, TablePolicy) and isinstance(self.family, CompiledFamily):
+        alone = isinstance(self.policy, TablePolicy) and not getattr(
+            self.certificate.policy, "mentor", None
+        )
+        if alone and isinstance(self.family, CompiledFamily):
             picture = self.family.policy_picture(self.policy.probabilities, self.training_tasks)
             if picture is not None:
                 write_whole(path / PICTURE, png(picture))

@@ -7,11 +7,12 @@ import numpy as np
 from gymnasium import spaces
 
 from hcga_agents.policies.networks import NeuralPolicy, features
-from hcga_agents.training.penalties import Penalties, penalty
+from hcga_agents.training.penalties import SIGNALS, Penalties, penalty
 from hcga_agents.training.problems import Problem
 from hcga_envs.core.arrays import Array, Flags, Floats, Ints
 from hcga_envs.core.jit import kernel
 from hcga_envs.teams.base import ACTIVE, TERMINATED, Team
+from hcga_wrappers.vector import MentorQuery
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,13 @@ class Collector:
     def __init__(self, problem: Problem, n_envs: int, rng: np.random.Generator) -> None:
         family = problem.family
         self._team = team = family if isinstance(family, Team) else None
-        self.observation_space = team.agent_observation_space if team else family.observation_space
-        self.action_space = team.agent_action_space if team else family.action_space
-        _check_spaces(self.observation_space, self.action_space)
         self._agents = len(team.agents) if team else 1
-        self._envs = family.make_vec(max(n_envs // self._agents, 1))
+        self._envs = envs = family.make_vec(max(n_envs // self._agents, 1))
+        if problem.mentor is not None:
+            self._envs = envs = MentorQuery(envs, problem.mentor)
+        self.observation_space = team.agent_observation_space if team else family.observation_space
+        self.action_space = team.agent_action_space if team else envs.single_action_space
+        _check_spaces(self.observation_space, self.action_space)
         self.rows, self._rng = self._envs.num_envs * self._agents, rng
         self._ids = np.array([task.id for task in problem.tasks])
         self._order = self._ids.argsort()
@@ -51,7 +54,7 @@ class Collector:
 
     def restart(self) -> None:
         self._obs = self._by_row(self._envs.reset(seed=int(self._rng.integers(2**62)))[0])
-        self._real, self._so_far = self._acting(), np.zeros((self.rows, 2))
+        self._real, self._so_far = self._acting(), np.zeros((self.rows, len(SIGNALS)))
 
     def close(self) -> None:
         self._envs.close()
@@ -75,33 +78,28 @@ class Collector:
             records.append((chosen, self._real, *self._step(policy.to_env(chosen))))
             seen.append(self._obs)
             inputs.append(features(policy.arrays, self._obs))
-        actions, real, rewards, costs, terminated, ended, ids = map(
-            np.array, zip(*records, strict=True)
-        )
+        actions, real, signals, terminated, ended, ids = map(np.array, zip(*records, strict=True))
         tasks = self._order[self._ids.searchsorted(ids, sorter=self._order)]
+        rewards = signals[:, 0].copy()
         _penalise(
-            penalties.terms, penalties.weights, self._so_far, tasks, costs, real, ended, rewards
+            penalties.terms, penalties.weights, self._so_far, tasks, signals, real, ended, rewards
         )
         return Batch(np.array(inputs), actions, rewards, terminated, ended, real), np.array(seen)
 
     def _step(self, actions: Array) -> tuple[Array, ...]:
-        envs = self._envs
-        obs, rewards, terminated, truncated, info = envs.step(
-            actions.reshape(envs.action_space.shape or ())
-        )
-        self._obs, costs, ended, ids = (
-            self._by_row(obs),
-            info["cost"],
-            terminated | truncated,
-            info["task_id"],
-        )
+        envs, signals = self._envs, np.zeros((len(SIGNALS), self.rows))
+        joint = actions.reshape(envs.action_space.shape or ())
+        obs, rewards, terminated, truncated, info = envs.step(joint)
+        self._obs, ended, ids = self._by_row(obs), terminated | truncated, info["task_id"]
         if self._team:
             agents = self._team.agent_records(envs)
-            rewards, costs = agents["reward"].flatten(), agents["cost"].flatten()
+            signals[:2] = agents["reward"].ravel(), agents["cost"].ravel()
             terminated, ids = agents["status"].ravel() == TERMINATED, ids.repeat(self._agents)
             ended = ended.repeat(self._agents) | ~self._acting()
+        else:
+            signals[0], signals[1], signals[2] = rewards, info["cost"], info.get("queried", 0)
         self._real = ~ended
-        return rewards, costs, terminated, ended, ids
+        return signals, terminated, ended, ids
 
     def _acting(self) -> Flags:
         if self._team is None:
@@ -118,7 +116,7 @@ def _penalise(
     weights: Floats,
     so_far: Floats,
     tasks: Ints,
-    costs: Floats,
+    signals: Floats,
     real: Flags,
     ended: Flags,
     rewards: Floats,
@@ -126,10 +124,8 @@ def _penalise(
     for step in range(len(rewards)):
         for row in range(len(so_far)):
             if real[step, row]:
-                task, signals = tasks[step, row], (rewards[step, row], costs[step, row])
-                rewards[step, row] += penalty(
-                    terms, weights, task, so_far[row], *signals, ended[step, row]
-                )
+                task, own, last = tasks[step, row], signals[step, :, row], ended[step, row]
+                rewards[step, row] += penalty(terms, weights, task, so_far[row], own, last)
             if ended[step, row]:
                 so_far[row] = 0.0
 
