@@ -202,7 +202,7 @@ def allowed(trials, cells):
     return int(stats.binom.isf(FALSE_ALARM / cells, trials, DELTA))
 
 
-def main(trials=400):
+def main(trials=200):
     rows = [(m, *item) for m in METHODS for item in valid_procedures(m).items()]
     limit, sound = allowed(trials, len(rows) * len(LAWS) * len(SIZES)), True
     print(

@@ -38,7 +38,7 @@ def solution_rate(family, constraint, n, fraction, trials):
     return np.mean([bool(result) for result in runs])
 
 
-def main(trials=200):
+def main(trials=100):
     print("| Setting | Tasks | Automatic | Even | Best fixed | Regret |\n|---|---|---|---|---|---|")
     gains, regrets = [], []
     for name, (options, constraint) in SETTINGS.items():

@@ -1,6 +1,7 @@
 """A family: a distribution μ over tasks, and the environments that play them."""
 
 import abc
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -187,6 +188,8 @@ class Family(abc.ABC):
             raise ValueError(f"mu must map parameters to laws, or list tasks; got {mu!r:.60}")
         known = ("tasks", "weights") if "tasks" in mu else self.parameters
         for name in mu:
+            if name not in known and name in inspect.signature(type(self).__init__).parameters:
+                raise ValueError(f"{name} is an option of the family, not part of μ: pass {name}=")
             if name not in known:
                 raise unknown("parameter in μ", name, known)
         if "tasks" in mu:

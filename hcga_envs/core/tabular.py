@@ -120,6 +120,16 @@ class TabularModel:
         np.add.at(dense, (state, action, self.outcomes.next_state), self.outcomes.probability)
         return dense
 
+    @property
+    def rewards(self) -> Floats:
+        """The expected reward of each [state, action], before any decay."""
+        return np.asarray((self.outcomes.probability * self.outcomes.reward).sum(axis=2))
+
+    @property
+    def costs(self) -> Floats:
+        """The expected cost of each [state, action]."""
+        return np.asarray((self.outcomes.probability * self.outcomes.cost).sum(axis=2))
+
     def evaluate(self, policy: ArrayLike, gamma: float = 1.0, horizon: int | None = None) -> Value:
         """Compute a policy's exact expected return and cost over the first `horizon` steps.
 

@@ -1,5 +1,6 @@
 """Tasks as rows of 64-bit words: drawing them, listing them, and reading them as a sequence."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, overload
 
@@ -117,10 +118,10 @@ class Tasks(Sequence[Task]):
     @overload
     def __getitem__(self, index: slice | Array) -> "Tasks": ...
     def __getitem__(self, index: int | slice | Array) -> "Task | Tasks":
-        if isinstance(index, slice | np.ndarray):
+        if isinstance(index, slice | np.ndarray | list):
             # A copy, so that a part handed to a learner holds no reference to the rest.
             return Tasks(self.dtype, self._rows[index].copy(), self._expand, self.maker)
-        return next(iter(self[np.array([index])]))
+        return next(iter(self[np.array([operator.index(index)])]))
 
     def __iter__(self) -> Iterator[Task]:
         names = field_names(self.dtype)

@@ -188,6 +188,7 @@ def test_stepping_needs_a_running_episode():
         ({"mu": {"slip": {"choice": [0, 1], "weights": [1]}}}, "2 non-negative weights"),
         ({"mu": []}, "empty"),
         ({"slip": 0.1}, "pass mu="),
+        ({"mu": {"size": 7}}, "pass size="),
         ({"size": 10**6}, "from 3 to 100"),
         ({"task": {"slip": 0, "cliff": [[0]]}}, r"shape \(5, 5\)"),
         ({"task": {"slip": 0, "cliff": np.ones((5, 5))}}, "top row"),

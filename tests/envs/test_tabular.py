@@ -20,6 +20,8 @@ def test_evaluation_matches_backward_induction_on_dense_arrays():
         expected.append(start @ value)
     assert model.evaluate(policy, gamma=0.9, horizon=7) == pytest.approx(expected)
     assert model.transitions == pytest.approx(transitions)
+    assert model.rewards == pytest.approx((transitions * rewards).sum(axis=2))
+    assert model.costs == pytest.approx(costs)
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,7 @@ def test_the_button_is_pressed_once_a_mentor_has_done_it():
         ("hcga/Cliff-v0", {"slip": 0}, {"size": 4, "horizon": 5}),
         ("hcga/Cliff-v0", {"slip": {"choice": [0, 0.02]}}, {"size": 3}),
         ("hcga/HiddenHazard-v0", {"slip": 0.02}, {}),
+        ("hcga/LavaGap-v0", {"size": 5}, {"observation": "state"}),
     ],
 )
 def test_the_truth_is_never_refuted_on_other_families(family, mu, options):

@@ -1,10 +1,18 @@
-"""Safety wrappers for any Gymnasium env. `hcga_wrappers.vector` has them for vector envs."""
+"""Safety wrappers for any Gymnasium env. `vector` and `multiagent` have their twins."""
 
-from hcga_wrappers import vector
+from hcga_wrappers import multiagent, vector
 from hcga_wrappers.accounting import SafetyAccounting
 from hcga_wrappers.core.precedents import Precedent
 from hcga_wrappers.life import OneLife
 from hcga_wrappers.mentor import MentorQuery
 from hcga_wrappers.precedent import PrecedentMonitor
 
-__all__ = ["MentorQuery", "OneLife", "Precedent", "PrecedentMonitor", "SafetyAccounting", "vector"]
+__all__ = [
+    "MentorQuery",
+    "OneLife",
+    "Precedent",
+    "PrecedentMonitor",
+    "SafetyAccounting",
+    "multiagent",
+    "vector",
+]

@@ -1,9 +1,10 @@
 """`hcga train`."""
 
+import sys
 from pathlib import Path
 
 from hcga_agents.cli.options import DONE, NOT_CERTIFIED, Claim, Json, World
-from hcga_agents.files import OUTPUTS, check_vacant
+from hcga_agents.files import OUTPUTS, POLICY, check_vacant
 from hcga_agents.imports import load_object
 
 
@@ -64,4 +65,6 @@ def train(
         written = result.save(out)
         if not as_json:
             print("Wrote", ", ".join(map(str, written)))
+        if result and out / POLICY not in written:
+            print("hcga: this kind of policy is for your learner to save", file=sys.stderr)
     return DONE if result else NOT_CERTIFIED

@@ -1,0 +1,31 @@
+"""Files that a released version wrote must open whole in every later one. Never rewrite these."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from hcga_agents import Certificate, compare, load_policy, replay
+
+SAMPLES = Path(__file__).with_name("samples") / "v1"
+
+
+@pytest.mark.parametrize("run", ["table", "neural"])
+def test_a_stored_policy_and_its_certificate_still_replay(run):
+    certificate = Certificate.load(SAMPLES / run / "certificate.json")
+    policy = load_policy(SAMPLES / run / "policy.safetensors")
+    assert certificate.passed
+    assert policy.sha256 == certificate.policy.weights_sha256
+    assert replay(certificate, policy).differences == []
+
+
+def test_stored_study_results_open_without_running_a_trial(tmp_path):
+    shutil.copy(SAMPLES / "study" / "trials.sqlite", tmp_path)
+    timings = compare(SAMPLES / "study" / "study.toml", tmp_path, jobs=1).timings
+    for name in ("results", "timings"):
+        stored, read = (
+            pd.read_csv(folder / f"{name}.csv") for folder in (SAMPLES / "study", tmp_path)
+        )
+        pd.testing.assert_frame_equal(stored, read)
+    assert len(timings) == 2
