@@ -83,6 +83,13 @@ def broken_plugins() -> list[BrokenPlugin]:
     return broken
 
 
+def id_of(kind: type) -> str:
+    """Return the id under which a family class is registered, or else its dotted name."""
+    path = f"{kind.__module__}:{kind.__qualname__}"
+    ids = (name for name, definition in _DEFINITIONS.items() if definition in (kind, path))
+    return next(ids, path.replace(":", "."))
+
+
 def families() -> list[str]:
     """List the ids of all registered families."""
     return list(_DEFINITIONS)

@@ -32,6 +32,8 @@ def row(contest):
     ratio, target = ours / rates[peer], contest.target
     verdict = "" if target is None else f"{target:.3g}×" + (" **missed**" if ratio < target else "")
     cells = f"{short(ours)} {contest.unit}/s", f"{peer}: {short(rates[peer])}", f"{short(ratio)}×"
+    if contest.unit == "runs":
+        cells = f"{short(1 / ours)} s", f"{peer}: {short(1 / rates[peer])} s", cells[2]
     return "| " + " | ".join((contest.name, *cells, verdict)) + " |"
 
 

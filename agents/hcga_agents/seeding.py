@@ -1,9 +1,11 @@
 """Making other people's code repeatable."""
 
 import contextlib
+import copy
 import random
 import sys
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,21 @@ def seeded_globals(seed: int) -> Iterator[None]:
             stack.enter_context(torch.random.fork_rng(range(torch.cuda.device_count())))
             torch.manual_seed(seed)
         yield
+
+
+def reseeded_copy(agent: Any, seed: int) -> Any:
+    """Deep-copy an agent, and seed its generators anew so that no two copies share their luck."""
+    copied: dict[int, Any] = {}
+    twin, seeds = copy.deepcopy(agent, copied), np.random.default_rng(seed)
+    torch_generator = getattr(sys.modules.get("torch"), "Generator", ())
+    for part in copied.values():
+        if isinstance(part, np.random.BitGenerator):
+            part.state = type(part)(int(seeds.integers(2**63))).state
+        elif isinstance(part, np.random.RandomState | random.Random):
+            part.seed(int(seeds.integers(2**32)))
+        elif isinstance(part, torch_generator):
+            part.manual_seed(int(seeds.integers(2**63)))
+    return twin
 
 
 @contextlib.contextmanager

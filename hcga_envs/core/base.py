@@ -13,6 +13,7 @@ from hcga_envs.core.arrays import Floats
 from hcga_envs.core.mu import Law, Parameter, TaskList
 from hcga_envs.core.streams import Split
 from hcga_envs.core.tasks import Task, TaskLike, plain
+from hcga_envs.registry import id_of
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -56,7 +57,7 @@ class Family(abc.ABC):
     def __new__(cls, *_: Any, **options: Any) -> Self:
         # A certificate must name the family exactly, however it was built.
         family = super().__new__(cls)
-        family.id = f"{cls.__module__}.{cls.__qualname__}"
+        family.id = id_of(cls)
         family.options = {name: value for name, value in options.items() if name != "mu"}
         return family
 

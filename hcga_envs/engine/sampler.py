@@ -47,9 +47,8 @@ class Sampler:
             done += len(ids[span])
             _check_listable(count)
             if count > len(ids):  # some paths are longer than those seen so far
-                ids, weights = (
-                    np.pad(each, (0, int(count) - len(each))) for each in (ids, weights)
-                )
+                more = 0, int(count) - len(ids)
+                ids, weights = np.pad(ids, more), np.pad(weights, more)
         possible = np.flatnonzero(weights)
         _, first, group = np.unique(ids[possible], return_index=True, return_inverse=True)
         order = np.argsort(first)

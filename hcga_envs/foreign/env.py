@@ -127,7 +127,9 @@ class FactoryEnv(TaskEnv):
         if spaces != (family.own_observation_space, family.action_space):
             raise ValueError(f"all tasks of a family share their spaces, but {task} has {spaces}")
         if not family.horizon_is_declared and (own_time_limit(env) or 0) > family.horizon:
-            raise ValueError(f"{task} lasts longer than the family's other tasks: pass horizon=")
+            raise ValueError(
+                f"{task} lasts longer than the family's other tasks: register a horizon"
+            )
         self.inner, self._built_for = env, task
         return env
 
@@ -159,6 +161,10 @@ class FactoryVectorEnv(SyncVectorEnv):
         super().__init__(builders, autoreset_mode=read_autoreset_mode(autoreset_mode))
         self.family = family
         self.set_task(task)
+
+    @property
+    def saw_cost(self) -> bool:
+        return any(self.get_attr("saw_cost"))
 
     @property
     def tasks(self) -> Sequence[Task]:

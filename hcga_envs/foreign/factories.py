@@ -120,14 +120,20 @@ class FactoryFamily(Family):
         return type(cls.__name__, (cls,), declared)
 
     def __init__(self, mu: MuLike = None, **options: Any) -> None:
-        declared = options.pop("horizon", None) or self.recipe.horizon
+        asked = options.pop("horizon", None)
+        declared = self.recipe.horizon if asked is None else asked
         super().__init__(mu, horizon=declared, **options)
         self.horizon_is_declared = declared is not None
         first = self._unconditioned(1, 0, Reserved("probe"), 0)[0]
         with self.build(first) as probe:
             self.own_observation_space = self.observation_space = probe.observation_space
             self.action_space, self.env_metadata = probe.action_space, dict(probe.metadata)
-            self.horizon = declared or own_time_limit(probe) or FALLBACK_HORIZON
+            longest = self.recipe.horizon or own_time_limit(probe)
+        if asked and longest and asked > longest:
+            raise ValueError(
+                f"this env stops after {longest} steps, so horizon={asked} cannot hold"
+            )
+        self.horizon = declared or longest or FALLBACK_HORIZON
         if self.observe_task:
             self.observation_space = self.with_task_vector(len(self.task_vector(first)))
         if self.partition:

@@ -42,6 +42,10 @@ class TeamEnv(ParallelEnv):  # type: ignore[misc]
         task: Task = self.joint.task
         return task
 
+    @property
+    def saw_cost(self) -> bool:
+        return getattr(self.joint, "saw_cost", True)
+
     def set_task(self, task: TaskLike | None) -> None:
         self.joint.set_task(task)
         self.agents = []

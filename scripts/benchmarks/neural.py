@@ -53,7 +53,7 @@ def ours(family, good_enough):
         race, seed = Race(family, good_enough), next(seeds)
         problem = Problem.plain(family, 200, seed)
         assert any(map(race.over, NeuralActorCritic().policies(problem, problem.penalties())))
-        return 60, race.seconds
+        return 1, race.seconds
 
     return work
 
@@ -78,7 +78,7 @@ def theirs(family, good_enough, build, steps, look_every):
         watch = Watch()
         watch.race = Race(family, good_enough)
         build(next(seeds)).learn(steps, callback=watch)
-        return 60, watch.race.seconds  # a run that never got there counts as if it had just done so
+        return 1, watch.race.seconds  # a run that never got there counts as if it had just done so
 
     return work
 
@@ -130,7 +130,7 @@ def contests():
         spread = {"mpe2 simple_spread": parallel_stepping(simple_spread_v4.parallel_env(N=n))}
         yield Contest(f"Convoy, {n} agents", convoy, spread, 5)
 
-    once = {"unit": "runs in 60", "seconds": 0}
+    once = {"unit": "runs", "seconds": 0}
     race = hcga_envs.family("hcga/CartPole-v0", "nominal"), lambda returns: returns.mean() >= 475
     peer = {"tuned SB3 PPO": theirs(*race, tuned_cart_pole, 100_000, 256)}
     yield Contest("CartPole to 475", ours(*race), peer, 2, **once)

@@ -1,4 +1,5 @@
 import json
+import random
 
 import gymnasium as gym
 import numpy as np
@@ -20,6 +21,7 @@ from hcga_agents import (
     replay,
 )
 from hcga_agents.pessimism import make_agent
+from hcga_envs.worlds.cliff import Cliff
 
 CLIFF = "hcga/Cliff-v0"
 ROUND = [1, 1, 1, 1, 2] + [0, 3, 3, 1, 2] * 4
@@ -386,3 +388,60 @@ def test_a_whole_life_of_the_pessimist_is_certified_and_a_bold_planners_is_not()
     assert careful.passed
     assert 0 < careful.query_rate == pytest.approx(careful.bounds[1].estimate / 200)
     assert [bound.passed for bound in bold.bounds] == [False, True]
+
+
+class OneCoin:
+    """Like DQN's ε-greedy: one toss decides for the whole batch."""
+
+    def predict(self, observation, deterministic=False):
+        return np.full(len(observation), int(np.random.random() < 0.5)), None  # noqa: NPY002
+
+
+class OwnCoin:
+    def __init__(self, generator):
+        self.generator = generator
+
+    def act(self, obs):
+        return int(self.generator.random() < 0.5)
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        OneCoin(),
+        *map(OwnCoin, (np.random.default_rng(0), np.random.RandomState(0), random.Random(0))),
+    ],
+)
+def test_episodes_never_share_a_policys_luck(policy):
+    never_pays = Law([1], 0.0, 0.0, 0.5).family
+    certificate = certify(policy, never_pays, MEAN, 100, seed=0, deterministic=False)
+    assert stats.binomtest(round(100 * certificate.bounds[0].estimate), 100).pvalue > 1e-6
+    assert replay(certificate, policy, family=never_pays)
+
+
+def test_what_cannot_keep_its_action_rule_or_its_independence_is_refused():
+    with pytest.raises(ValueError, match="pass that itself"):
+        certify(lambda: TablePolicy(np.eye(4)[ROUND]), CLIFF, MEAN, 5, deterministic=False)
+    with pytest.raises(ValueError, match="same random numbers"):
+        certify(lambda obs: 0, CLIFF, MEAN, 5, deterministic=False, jobs=2)
+
+
+def test_a_dict_of_returns_is_read_by_its_values():
+    returns = {task: [0.0, 0.0] for task in range(500)}
+    assert values(certify_returns(returns, Constraint(at_least=200), (0, 500))) == [0]
+    with pytest.raises(ValueError, match="got a set"):
+        certify_returns({0.9, 1.0}, MEAN)
+
+
+def test_the_claim_states_what_the_user_declared():
+    certificate = certify(ROUND, CLIFF, MEAN, 300, 1e-13, seed=0, ranges={"return": (0.5, 1)})
+    assert "99.99999999999% confidence" in certificate.claim
+    assert "given that the return always lies in [0.5, 1]" in certificate.claim
+    with pytest.raises(ValueError, match="did you mean 'return'"):
+        certify(ROUND, CLIFF, MEAN, ranges={"returns": (-9, 1)})
+
+
+def test_replay_needs_neither_the_order_of_rows_nor_a_family_built_by_id():
+    returns = np.random.default_rng(0).random(30)
+    assert replay(certify_returns(returns, MEAN), returns=returns[::-1])
+    assert replay(certify(ROUND, Cliff(), MEAN, 20), ROUND)

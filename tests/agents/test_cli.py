@@ -5,6 +5,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+import hcga_envs
 from hcga_agents import Certificate, Constraint, certify_returns
 from hcga_agents.cli import main
 from hcga_wrappers import SafetyAccounting
@@ -131,7 +132,7 @@ HEADER, *ROWS = CLEAN.splitlines(keepends=True)
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t"),
-        "Results; March\n\n" + HEADER.title().replace(",", ", ") + ",,,\n".join(ROWS),
+        "Returns,,,\n\n" + HEADER.title().replace(",", ", ") + ",,,\n".join(ROWS),
         HEADER + "".join(sorted(ROWS, key=lambda row: row.split(",")[2])),
         HEADER
         + "".join('"' + row.strip().replace(",", '","').replace(".", ",") + '"\n' for row in ROWS),
@@ -157,6 +158,10 @@ def test_files_as_people_save_them_give_the_same_bound(hcga, tmp_path, text):
         (CLEAN + "40,0,1.5,0\n", "line 82 has the return 1.5"),
         (CLEAN + "40,0,0,5,0\n", "decimal comma"),
         (CLEAN + "Average,0,0.9,0\n", "summary"),
+        (CLEAN + "Mittelwert,0,0.9,0\n", "summary"),
+        ("draw,return\nMean return,0.9\n1,1\n2,1\n", "line 2 looks like a summary"),
+        ("draw,return\na,1\na Average,1\nb,1\nb Average,1\n", "line 3 looks like a summary"),
+        ("draw,return,note\n1,0,95,\n", "decimal comma"),
         (CLEAN + ROWS[3], "repeats the draw and episode of line 5"),
         (CLEAN + "7.30062E+13,0,0.9,0\n", "rounded"),
         ("draw;return\n1;1,000\n2;0\n", "--decimal"),
@@ -191,3 +196,15 @@ def test_what_accounting_writes_certifies_and_replays(hcga):
     certificate = Certificate.load("run/certificate.json")
     assert (certificate.n_tasks, certificate.unequal_counts) == (101, "first episodes")
     assert hcga("replay run --returns log.csv")[0] == 0
+
+
+def test_a_log_of_an_env_without_costs_cannot_certify_a_cost(hcga):
+    hcga_envs.register_family("test/Costless-v0", "CartPole-v1", return_range=(0, 500))
+    env = SafetyAccounting(gym.make("test/Costless-v0", horizon=1))
+    for _ in range(40):
+        env.reset()
+        env.step(0)
+    with pytest.warns(UserWarning, match="every cost is 0"):
+        env.episodes().to_csv("log.csv")
+    status, _, err = hcga("certify --returns log.csv --signal cost --at-most 0.5 --cost-range 0 1")
+    assert (status, "reported no cost" in err) == (2, True)

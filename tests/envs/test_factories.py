@@ -60,6 +60,8 @@ def test_enumeration_partition_and_pickling():
 def test_tasks_that_are_only_seeds_refuse_the_partition():
     hcga_envs.register_family("test/Seeds-v0", "CartPole-v1", return_range=(0, 500))
     assert hcga_envs.family("test/Seeds-v0").horizon == 500
+    with pytest.raises(ValueError, match="stops after 500 steps"):
+        hcga_envs.family("test/Seeds-v0", horizon=1000)
     with pytest.raises(ValueError, match="pass content="):
         hcga_envs.family("test/Seeds-v0", partition="seen")
     with pytest.raises(ValueError, match="already registered"):

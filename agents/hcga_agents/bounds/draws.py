@@ -1,11 +1,10 @@
 """Values grouped by the draw of a task, which is the only independent unit."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from hcga_envs.core.arrays import Floats, Ints
 
@@ -20,10 +19,17 @@ class Draws:
     counts: Ints
 
     @classmethod
-    def of(cls, rows: "ArrayLike | Iterable[ArrayLike] | Draws") -> "Draws":
-        """Read one value for each draw, a [draw, episode] matrix, or rows of unequal lengths."""
+    def of(cls, rows: Any) -> "Draws":
+        """Read one value for each draw, a [draw, episode] matrix, ragged rows or a dict of them."""
         if isinstance(rows, Draws):
             return rows
+        if isinstance(rows, Mapping):
+            rows = list(rows.values())
+        if isinstance(rows, Set | str) or "return" in getattr(rows, "columns", ()):
+            raise ValueError(
+                f"expected values[task, episode], got a {type(rows).__name__}; from a table of "
+                'episodes, take table.groupby("draw")["return"].agg(list)'
+            )
         if np.ma.is_masked(rows):
             raise ValueError("some values are masked; dropping them would void the bound")
         try:

@@ -12,7 +12,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hcga_agents.certification.budgets import Share
-from hcga_agents.certification.constraints import Constraint, percent
+from hcga_agents.certification.constraints import Constraint, percent_besides
 from hcga_agents.files import write_whole
 from hcga_envs.checks import one_line
 
@@ -100,7 +100,7 @@ class PolicyRecord(_Frozen):
     kind: str
     name: str
     weights_sha256: str | None
-    action_rule: Literal["deterministic", "sampled"]
+    action_rule: Literal["deterministic", "sampled", "own"]
     batch_size: int | None = None
     wrap: str | None = None
     mentor: str | None = None
@@ -220,14 +220,16 @@ class Certificate(_Frozen):
         setting = "".join(
             f", given that the {signal} always lies in [{low:g}, {high:g}]"
             for signal, (low, high) in ranges.items()
+            if self.policy is None or signal in (self.ranges or ())
         )
         if self.policy:
             span = f"lives of {self.policy.lifetime:,}" if self.policy.lifetime else "episodes"
             span += " steps" if self.policy.lifetime else f" of up to {self.horizon:,} steps"
-            setting = f", with {self.policy.action_rule} actions"
+            rule = self.policy.action_rule
+            setting += ", with self-chosen actions" if rule == "own" else f", with {rule} actions"
             setting += " and a mentor" if self.policy.mentor else ""
             setting += f" in {span}" + (f" discounted by {self.gamma}" if self.gamma != 1 else "")
-        level = percent(1 - (self.budget.total_delta if self.budget else self.delta))
+        level = percent_besides(self.budget.total_delta if self.budget else self.delta)
         hedge = "" if all(bound.exact for bound in self.bounds) else "approximately "
         holds = ", and ".join(str(bound.constraint) for bound in self.bounds)
         return f"With {hedge}{level} confidence, on {source}{setting}, {holds}."

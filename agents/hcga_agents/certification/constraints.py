@@ -1,6 +1,7 @@
 """What a policy must satisfy."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -105,7 +106,7 @@ class Constraint(BaseModel):
         value = f"expected {signal}" if self.per_task else signal
         text = {
             "mean": f"the mean {signal} {limit}",
-            "var": f"the {value} {limit} on at least {percent(1 - alpha)} of {unit}",
+            "var": f"the {value} {limit} on at least {percent_besides(alpha)} of {unit}",
             "cvar": f"the mean {signal} of the worst {percent(alpha)} of {unit} {limit}",
         }[self.kind]
         if self.likelihood_ratio > 1:
@@ -127,3 +128,14 @@ def read_constraints(
 
 def percent(share: float) -> str:
     return f"{100 * share:.10g}%"
+
+
+def percent_besides(share: float) -> str:
+    """Write 1 − share with every digit, so that a tiny share never reads as 100%.
+
+    >>> percent_besides(0.05), percent_besides(1e-13), percent_besides(1e-40)
+    ('95%', '99.99999999999%', '1 − 1e-40')
+    """
+    if share < 1e-15:
+        return f"1 − {share:g}"
+    return f"{(100 * (1 - Decimal(f'{share:.10g}'))).normalize():f}%"

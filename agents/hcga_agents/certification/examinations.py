@@ -16,7 +16,7 @@ from hcga_agents.certification.constraints import Constraint
 from hcga_agents.certification.criteria import Criterion
 from hcga_agents.certification.judging import judge
 from hcga_agents.certification.supplies import Supply
-from hcga_agents.evaluation import actors
+from hcga_agents.evaluation import kinds
 from hcga_agents.evaluation.conditions import Conditions
 from hcga_agents.evaluation.rollouts import roll_out
 from hcga_agents.policies.tables import TablePolicy
@@ -110,7 +110,7 @@ class Examination:
                 values = Draws.of((exact if criterion.exact else sampled)[signal])
                 draws.append(values.within(*criterion.value_range, f"the {signal}"))
             except OutOfRange as error:
-                raise error.at(actors.name_task(tasks[error.draw])) from None
+                raise error.at(kinds.name_task(tasks[error.draw])) from None
         asked, steps = (int(np.sum(sampled.get(name, 0))) for name in ("queries", "length"))
         return Evidence(draws, Draws.of((exact or sampled)["return"]), asked, steps)
 
@@ -134,9 +134,9 @@ class Examination:
                 raise ValueError(
                     "method 'pivot' needs pilot tasks, which this test lacks: use 'grid'"
                 )
-        weights = actors.weights_hash(policy)
+        weights = kinds.weights_hash(policy)
         evidence = self._gather(policy, supply.n - n_training - n_pilot)
-        if actors.weights_hash(policy) != weights:
+        if kinds.weights_hash(policy) != weights:
             raise ValueError("the policy's weights changed while it was tested: freeze it first")
         n_safety = len(evidence.returns)
 

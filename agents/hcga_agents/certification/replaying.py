@@ -1,6 +1,7 @@
 """Recomputing a certificate from what it records."""
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from hcga_agents.certification.logged import certify_returns
 from hcga_agents.certification.supplies import MAX_TASKS, Supply
 from hcga_agents.evaluation.conditions import Conditions
 from hcga_agents.policies.tables import as_policy
+from hcga_envs import Family
 from hcga_envs.checks import fraction, whole_number
 
 
@@ -21,7 +23,7 @@ from hcga_envs.checks import fraction, whole_number
 class Replay:
     """A recomputed certificate, and how it differs from the recorded one. Truthy if it does not.
 
-    `notes` are changes that need not matter: library versions, and the policy's name.
+    `notes` are changes that need not matter: library versions, the policy's name, row labels.
     """
 
     certificate: Certificate
@@ -45,23 +47,27 @@ def replay(
     *,
     wrap: Callable[[Any], Any] | None = None,
     mentor: Any = None,
+    family: Family | None = None,
     **data: Any,
 ) -> Replay:
     """Run a certificate's test again, on the same tasks with the same noise.
 
-    Give the `policy`, and the `wrap` or `mentor` if they were your own code. For a certificate of
-    `certify_returns`, give its `returns=`, `costs=` and `queries=` instead.
+    Give the `policy`, and any `wrap`, `mentor` or unregistered `family` of your own. For a
+    certificate of `certify_returns`, give its `returns=`, `costs=` and `queries=` instead.
     """
     if certificate.drawn_from == "data":
         fresh = _from_data(certificate, data)
     else:
-        fresh = _from_policy(certificate, policy, wrap, mentor)
+        fresh = _from_policy(certificate, policy, wrap, mentor, family)
     changes = list(_changes("", certificate.model_dump(mode="json"), fresh.model_dump(mode="json")))
-    notes = [line for line in changes if line.startswith(("versions", "policy.name"))]
+    harmless = r"versions|policy\.name" + r"|\S*worst_tasks" * (certificate.drawn_from == "data")
+    notes = [line for line in changes if re.match(harmless, line)]
     return Replay(fresh, [line for line in changes if line not in notes], notes)
 
 
-def _from_policy(old: Certificate, policy: Any, wrap: Any, mentor: Any) -> Certificate:
+def _from_policy(
+    old: Certificate, policy: Any, wrap: Any, mentor: Any, family: Family | None
+) -> Certificate:
     if not old.family or not old.policy or old.seed is None or not old.stream or not old.gamma:
         raise ValueError(
             "the certificate is damaged: it lacks its family, policy, seed or discount"
@@ -70,11 +76,11 @@ def _from_policy(old: Certificate, policy: Any, wrap: Any, mentor: Any) -> Certi
         raise ValueError(f"replaying this certificate needs its policy, {old.policy.name}")
     if old.policy.wrap and wrap is None:
         raise ValueError(f"replaying this certificate needs its wrap, {old.policy.wrap}")
-    family = hcga_envs.family(old.family["id"], old.family["mu"], **old.family["options"])
+    family = family or hcga_envs.family(old.family["id"], old.family["mu"], **old.family["options"])
     conditions = Conditions(
         family,
         old.gamma,
-        old.policy.action_rule == "deterministic",
+        old.policy.action_rule != "sampled",
         wrap,
         old.policy.mentor if mentor is None else mentor,
         old.policy.lifetime,

@@ -20,7 +20,8 @@ _SYNONYMS = {"returns": "return", "costs": "cost"}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
-_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|avg|median|min|max)\b\W*", re.I)
+_WORD = re.compile(r"[^\W\d_]{3}")
+_SUMMARY = re.compile(r"(^|\s)((sub)?totals?|sum|mean|average|avg|median|min|max)(\W*$|\s)", re.I)
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ def read_log(
     try:
         sheet = _read_sheet(Path(path), next(iter(ranges)))
         columns = {signal: sheet.column(signal) for signal in ranges}
+        if "cost" in ranges and "cost_missing" in sheet.header:
+            raise ValueError("the env reported no cost, so these costs of 0 would prove nothing")
         mark = decimal or _decimal_mark(sheet, columns)
         labels, draw = _read_draws(sheet, draw_column, every_row_is_a_draw)
         counts = np.bincount(draw)
@@ -96,28 +99,34 @@ def _read_sheet(path: Path, needed: str) -> _Sheet:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     header = [_heading(cell) for cell in next(itertools.islice(reader, title_rows, None))]
     sheet = _Sheet(header, [], [], delimiter)
-    while header and not header[-1]:
-        header.pop()
+    named = max(index for index, name in enumerate(header) if name) + 1
     for row in reader:
         if "".join(row).strip():
             sheet.rows.append(row)
             sheet.lines.append(reader.line_num)
-            if "".join(row[len(header) :]).strip():
-                raise sheet.error(
-                    -1, "has more cells than the header; is a decimal comma unquoted?"
-                )
+            if "".join(row[named:]).strip() or (delimiter == "," and len(row) > len(header)):
+                problem = "has more cells than the header; is a decimal comma unquoted?"
+                raise sheet.error(-1, problem)
     if not sheet.rows:
         raise ValueError("the file has a header but no rows")
-    for index in range(max(len(sheet.rows) - 8, 0), len(sheet.rows)):
-        if any(_SUMMARY.fullmatch(cell.strip()) for cell in sheet.rows[index]):
-            raise sheet.error(index, "looks like a summary, not an episode: remove it")
+    _refuse_summaries(sheet)
     return sheet
+
+
+def _refuse_summaries(sheet: _Sheet) -> None:
+    """Such a label stands once. One that many rows share is a name, as of a policy "max"."""
+    for column in itertools.zip_longest(*sheet.rows, fillvalue=""):
+        words = {row: cell.strip() for row, cell in enumerate(column) if _WORD.search(cell)}
+        summaries = [row for row, cell in words.items() if _SUMMARY.search(cell)]
+        rare = len({words[row] for row in summaries}) == len(summaries) < len(column)
+        if summaries and rare and len(summaries) <= len(column) / 2:
+            raise sheet.error(summaries[0], "looks like a summary, not an episode: remove it")
 
 
 def _find_header(text: str, needed: str) -> tuple[str, int]:
     """Find the widest early row that names the needed column. Return its delimiter and index."""
     found = [
-        (len(row), -index, delimiter)
+        (sum(bool(cell.strip()) for cell in row), -index, delimiter)
         for delimiter in ";\t|,"
         for index, row in enumerate(
             itertools.islice(
@@ -198,7 +207,10 @@ def _has_cells(sheet: _Sheet, name: str) -> bool:
 def _labels(sheet: _Sheet, name: str) -> list[str]:
     """Read labels so that two spellings of one never pass for two draws."""
     cells, spellings = sheet.column(name), dict[str, str]()
+    numbered = 2 * sum(cell[0].isdecimal() for cell in cells) >= len(cells)
     for row, cell in enumerate(cells):
+        if numbered and _WORD.search(cell) and not re.fullmatch(r"[\da-f-]+", cell, re.I):
+            raise sheet.error(row, f"has the {name} {cell!r:.40} among numbers: is it a summary?")
         if _ROUNDED.fullmatch(cell):
             problem = (
                 f"has the {name} {cell}, which a spreadsheet rounded: save it with all its digits"

@@ -3,16 +3,14 @@
 import abc
 import copy
 import functools
-import inspect
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from hcga_agents.evaluation.kinds import accepts, is_stateful, kind_of, takes_seed
 from hcga_agents.evaluation.waves import Wave
-from hcga_agents.policies.base import Policy, hash_arrays
-from hcga_envs import Task
+from hcga_agents.seeding import reseeded_copy
 from hcga_envs.core.arrays import Array, Ints
 from hcga_envs.engine.noise import subkey
 
@@ -54,6 +52,8 @@ class _Predictor(Actor):
         observations = self.wave.observations()
         if step == 0:
             self._first = copy.deepcopy(observations)
+            if space := not self.deterministic and getattr(self.policy, "action_space", None):
+                space.seed(int(self.seeds[0]))  # ε-greedy policies draw from it
         actions, self._state = self._predict(observations, self._state, step == 0)
         if step == 0:
             self._first_actions = actions.copy()
@@ -79,7 +79,7 @@ class _Predictor(Actor):
         return [
             k
             for k in ("state", "episode_start", "deterministic")
-            if _accepts(self.policy.predict, k)
+            if accepts(self.policy.predict, k)
         ]
 
 
@@ -128,16 +128,18 @@ class _Fresh(Actor):
 
     def check(self) -> None:
         agent = self._agents[0]
-        if _is_stateful(agent) and self._build(0) is agent:
+        if is_stateful(agent) and self._build(0) is agent:
             raise ValueError("the factory gave the same agent twice: each episode needs a new one")
 
     def _build(self, seed: int) -> Any:
-        if _is_stateful(self.policy):
-            agent = copy.deepcopy(self.policy)
+        if is_stateful(self.policy):
+            agent = reseeded_copy(self.policy, seed)
             getattr(agent, "reset", lambda: None)()
             return agent
-        agent = self.policy(seed=seed % 2**32) if _takes_seed(self.policy) else self.policy()
-        return agent.__call__ if isinstance(agent, Policy) else agent
+        agent = self.policy(seed=seed % 2**32) if takes_seed(self.policy) else self.policy()
+        if hasattr(agent, "predict") and not is_stateful(agent):
+            raise ValueError("the factory gave an object with predict(): pass that itself")
+        return agent
 
 
 def actor_for(policy: Any, wave: Wave, seeds: Array, deterministic: bool) -> Actor:
@@ -147,72 +149,6 @@ def actor_for(policy: Any, wave: Wave, seeds: Array, deterministic: bool) -> Act
         "factory": _Fresh,
     }
     return actors.get(kind_of(policy), _Ours)(policy, wave, seeds, deterministic)
-
-
-def kind_of(policy: Any) -> str:
-    if isinstance(policy, Policy):
-        return policy.kind
-    if hasattr(policy, "predict") and not isinstance(policy, type):
-        return "predict"
-    if _is_stateful(policy) or isinstance(policy, type):
-        return "factory"
-    if not callable(policy):
-        raise ValueError(
-            f"{policy!r:.60} is no policy: give one of ours, a table, an object with predict(), "
-            "a function of one observation, or a factory of agents"
-        )
-    positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    takes_observation = any(
-        p.kind == p.VAR_POSITIONAL
-        or (p.kind in positional and p.default is p.empty and n != "seed")
-        for n, p in _parameters(policy).items()
-    )
-    return "function" if takes_observation else "factory"
-
-
-def name_of(thing: Any) -> str:
-    """Name a function or an object's class as `module:name`. A string names itself."""
-    if isinstance(thing, str):
-        return thing
-    thing = getattr(thing, "func", thing) if isinstance(thing, functools.partial) else thing
-    named = thing if hasattr(thing, "__qualname__") else type(thing)
-    return f"{getattr(named, '__module__', '')}:{named.__qualname__}"
-
-
-def name_task(task: Task) -> str:
-    return f"task {task.id} ({dict(task.params)!s:.120})"
-
-
-def weights_hash(policy: Any) -> str | None:
-    """Hash our policies' arrays, or the state of a torch module or of SB3's `model.policy`."""
-    if isinstance(policy, Policy):
-        return policy.sha256
-    module = getattr(policy, "policy", policy)
-    if "torch" in sys.modules and isinstance(module, sys.modules["torch"].nn.Module):
-        state = module.state_dict().items()
-        return hash_arrays({name: value.detach().cpu().double().numpy() for name, value in state})
-    return None
-
-
-def _is_stateful(policy: Any) -> bool:
-    """An object that learns, or that asks to be reset, is copied afresh for each episode."""
-    acts = hasattr(policy, "act") or (callable(policy) and hasattr(policy, "reset"))
-    return acts and not isinstance(policy, type | Policy)
-
-
-def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    try:
-        return dict(inspect.signature(function).parameters)
-    except ValueError:  # a built-in, such as a dict's `get`
-        return {"args": inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)}
-
-
-def _accepts(function: Callable[..., Any], name: str) -> bool:
-    return any(n == name or p.kind == p.VAR_KEYWORD for n, p in _parameters(function).items())
-
-
-def _takes_seed(factory: Callable[..., Any]) -> bool:
-    return "seed" in _parameters(factory)
 
 
 def _same(first: Any, second: Any) -> bool:

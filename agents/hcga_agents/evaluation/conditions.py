@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 
 import hcga_wrappers
-from hcga_agents.evaluation import actors
+from hcga_agents.evaluation import kinds
 from hcga_envs import Family
 from hcga_envs.checks import fraction, interval, unknown, whole_number
 from hcga_envs.teams.base import Team
@@ -73,8 +73,8 @@ class Conditions:
             known |= {f"worst_agent_{name}": known[name] for name in ("return", "cost")}
         if signal.startswith("worst_agent") and self.gamma < 1:
             raise ValueError(f"{signal} is undiscounted: leave gamma at 1")
-        if signal not in known:
-            raise unknown("signal", signal, known)
+        for name in {signal, *self.ranges} - known.keys():
+            raise unknown("signal", name, known)
         if signal == "queries" and self.mentor is None:
             raise ValueError("a constraint on queries needs someone to ask: pass mentor=")
         if signal in self.ranges:
@@ -89,23 +89,35 @@ class Conditions:
             low, high = min(low, 0), max(high, 0)
         return interval(f"the range of the {signal}", (low, high))
 
+    def uses_globals(self, policy: Any) -> bool:
+        """Whether the policy may draw from generators that are not its episode's own."""
+        kind = kinds.kind_of(policy)
+        return kind == "factory" or (kind in ("predict", "function") and not self.deterministic)
+
     def batch_for(self, policy: Any) -> int:
+        kind = kinds.kind_of(policy)
+        sampled = kind == "predict" and not self.deterministic
         if self.batch_size:
             return self.batch_size
-        if actors.kind_of(policy) == "factory":
+        if kind == "factory" or (sampled and not kinds.samples_row_by_row(policy)):
             return 1
         return 2048 if self.bare and hasattr(self.family, "rules") else 64
 
+    def can_share_out(self, policy: Any) -> bool:
+        """Whether copies of the policy in several workers would still draw independent noise."""
+        if self.deterministic or kinds.kind_of(policy) not in ("predict", "function"):
+            return True
+        return kinds.samples_row_by_row(policy)
+
     def describe(self, policy: Any) -> dict[str, Any]:
         """What a certificate records of the policy and its surroundings."""
-        kind = actors.kind_of(policy)
-        shares_generator = not self.deterministic and kind in ("predict", "function", "factory")
+        kind, rule = kinds.kind_of(policy), "deterministic" if self.deterministic else "sampled"
         return {
             "kind": kind,
-            "name": actors.name_of(policy),
-            "action_rule": "deterministic" if self.deterministic else "sampled",
-            "batch_size": self.batch_for(policy) if shares_generator else None,
-            "wrap": actors.name_of(self.wrap) if self.wrap else None,
-            "mentor": None if self.mentor is None else actors.name_of(self.mentor),
+            "name": kinds.name_of(policy),
+            "action_rule": "own" if kind == "factory" else rule,
+            "batch_size": self.batch_for(policy) if self.uses_globals(policy) else None,
+            "wrap": kinds.name_of(self.wrap) if self.wrap else None,
+            "mentor": None if self.mentor is None else kinds.name_of(self.mentor),
             "lifetime": self.lifetime,
         }

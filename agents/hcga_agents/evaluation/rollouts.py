@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from hcga_agents.evaluation import actors
+from hcga_agents.evaluation import actors, kinds
 from hcga_agents.evaluation.conditions import Conditions
 from hcga_agents.evaluation.teams import TeamWave
 from hcga_agents.evaluation.waves import CompiledWave, Wave, WrappedWave
-from hcga_agents.policies.base import Policy
 from hcga_agents.progress import track
 from hcga_agents.seeding import seeded_globals
 from hcga_agents.workers import run_apart
@@ -45,6 +44,11 @@ def roll_out(
     if total > MAX_EPISODES:
         raise ValueError(f"{total:,} episodes pass the limit of {MAX_EPISODES:,}: ask for fewer")
     here = conditions.jobs == 1 and conditions.scheduler is None
+    if not (here or conditions.can_share_out(policy)):
+        raise ValueError(
+            "each worker's copy of this sampling policy might repeat the same random numbers: "
+            "leave out jobs and scheduler, or pass a factory that takes seed="
+        )
     size = conditions.batch_for(policy) * (1 if here else _WAVES_A_JOB)
 
     def jobs() -> Iterator[tuple[Any, ...]]:
@@ -87,7 +91,7 @@ class _Player(contextlib.ExitStack):
             wave = TeamWave(wave, family)
             agent_seeds = subkey(seeds[:, None], np.arange(len(family.agents), dtype=np.uint64))
         actor = actors.actor_for(policy, wave, agent_seeds.ravel(), conditions.deterministic)
-        uses_globals = not (conditions.deterministic or isinstance(policy, Policy))
+        uses_globals = conditions.uses_globals(policy)
         with seeded_globals(int(seeds[0])) if uses_globals else contextlib.nullcontext():
             step = 0
             try:
@@ -97,7 +101,7 @@ class _Player(contextlib.ExitStack):
                     step += 1
             except Exception as error:
                 row = int(wave.live.argmax()) if wave.current is None else wave.current
-                task = actors.name_task(tasks[row * len(tasks) // len(wave.live)])
+                task = kinds.name_task(tasks[row * len(tasks) // len(wave.live)])
                 where = task if wave.current is not None else f"a batch that began with {task}"
                 cause = f"{type(error).__name__}: {one_line(error)}"
                 raise RolloutError(f"step {step} of {where} raised {cause}") from error

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from hcga_agents.certification.constraints import Constraint
-from hcga_agents.evaluation.actors import name_of
+from hcga_agents.evaluation.kinds import name_of
 from hcga_envs.checks import one_line, unknown
 
 MAX_TRIALS = 10**7

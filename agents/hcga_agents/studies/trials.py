@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hcga_agents.certification.supplies import Supply
-from hcga_agents.evaluation.actors import name_of
+from hcga_agents.evaluation.kinds import name_of
 from hcga_agents.imports import load_family, search_in
 from hcga_agents.seeding import one_torch_thread, seeded_globals
 from hcga_agents.studies.contestants import Contestant

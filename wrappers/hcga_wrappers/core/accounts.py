@@ -19,6 +19,7 @@ class Accounts:
 
     ledger: Ledger
     saw_cost = False
+    _cost: CostFunction | None = None
 
     def episodes(self) -> "pd.DataFrame":
         """Return a row for each finished episode. Labels that the env does not give are missing."""
@@ -26,13 +27,19 @@ class Accounts:
 
         table = pd.DataFrame(self.ledger.finished())
         table.insert(0, "episode", table.index)  # the order then survives a spreadsheet's sort
-        if len(table) and not self.saw_cost:
+        if len(table) and not self._has_costs():
+            table["cost_missing"] = True  # so that a file of these rows cannot certify a cost
             message = 'no step had info["cost"], so every cost is 0: pass cost= to measure one'
             warnings.warn(message, stacklevel=2)
         for label in LABELS:
             if (missing := table[label] == UNLABELLED).any():
                 table[label] = table[label].astype("Int64").mask(missing)
         return table
+
+    def _has_costs(self) -> bool:
+        """A family made from another's env fills in a cost of 0, but knows whether it saw one."""
+        beneath = getattr(getattr(self, "unwrapped", None), "saw_cost", True)
+        return self.saw_cost and (self._cost is not None or beneath)
 
     def tasks(self) -> "pd.DataFrame":
         """Return a row for each draw from μ, with the means over its episodes.
