@@ -17,7 +17,10 @@ def test_a_stored_policy_and_its_certificate_still_replay(run):
     policy = load_policy(SAMPLES / run / "policy.safetensors")
     assert certificate.passed
     assert policy.sha256 == certificate.policy.weights_sha256
-    assert replay(certificate, policy).differences == []
+    again = replay(certificate, policy)
+    assert again.certificate.claim == certificate.claim
+    if run == "table":  # a network's last digits, and so a rare action, depend on the processor
+        assert again.differences == []
 
 
 def test_stored_study_results_open_without_running_a_trial(tmp_path):
