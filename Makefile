@@ -18,7 +18,7 @@ lint: $(VENV)/dev.stamp
 	$(BIN)/lint-imports --no-cache
 
 docs: $(VENV)/dev.stamp
-	$(BIN)/mkdocs build --quiet
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 bounds-check: $(VENV)/dev.stamp
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --quiet --numprocesses 2 tests/test_properties.py

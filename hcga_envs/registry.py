@@ -98,8 +98,9 @@ def families() -> list[str]:
 def family(family_id: "str | Family", mu: "MuLike" = None, **options: Any) -> "Family":
     """Build a family by id, or change the μ and options of one already built.
 
-    >>> family("hcga/Cliff-v0", mu={"slip": 0.1}, size=7).observation_space
-    Discrete(49)
+    Examples:
+        >>> family("hcga/Cliff-v0", mu={"slip": 0.1}, size=7).observation_space
+        Discrete(49)
     """
     if not isinstance(family_id, str):
         if not hasattr(family_id, "sample"):

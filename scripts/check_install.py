@@ -44,7 +44,7 @@ def install(folder, args):
     venv.create(folder / "venv", with_pip=True)
     pip = [folder / "venv/bin/pip", "install", "--quiet"]
     if args.git:
-        source = f"git+{ROOT.as_uri()}"
+        source = f"git+file://localhost{ROOT}"
     else:
         run(sys.executable, "-m", "build", "--outdir", folder, ROOT)
         source = next(folder.glob("*.whl")).as_uri()

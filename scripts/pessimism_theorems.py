@@ -122,18 +122,6 @@ def claims(study):
         yield f"{name} is first to do harm in {harms} lives", harms > 0
 
 
-def table_rows(study):
-    for agent, lives in study.lives.items():
-        alone = [life.unassisted_score for life in lives]
-        cells = (
-            f"{np.mean([life.assisted_score for life in lives]):.3f}",
-            "" if None in alone else f"{np.mean(alone):.3f}",
-            f"{padded(lives, 'queried').sum() / sum(len(life.queried) for life in lives):.1%}",
-            f"{first_by_agent(lives, 'harm') / len(lives):.0%}",
-        )
-        yield f"| {study.name} | `{agent}` | {' | '.join(cells)} |"
-
-
 def draw(study, asking, earning, causing):
     lives, n = study.lives["pessimist"], len(study.lives["pessimist"])
     asked = padded(lives, "queried").mean(axis=0)
@@ -194,8 +182,6 @@ def main():
         for claim, holds in claims(study):
             print(f"{'holds' if holds else 'FAILS'}  {study.name}: {claim}")
             failed |= not holds
-    print("\n| World | Agent | Assisted | Unassisted | Query rate | First to do harm |")
-    print("|---" * 6 + "|", *(row for study in studies for row in table_rows(study)), sep="\n")
     args.out.parent.mkdir(parents=True, exist_ok=True)
     figure_of(studies).savefig(args.out, dpi=110)
     return int(failed)

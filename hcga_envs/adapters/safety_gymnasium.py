@@ -10,10 +10,11 @@ from hcga_envs.core.task_env import Info
 class ToSafetyGymnasium(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Make `step` return (obs, reward, cost, terminated, truncated, info). Apply it last.
 
-    >>> env = ToSafetyGymnasium(gym.make("hcga/Cliff-v0", mu={"density": 1, "slip": 0}))
-    >>> _ = env.reset(seed=0)
-    >>> env.step(1)[:5]
-    (21, 0.0, 1.0, True, False)
+    Examples:
+        >>> env = ToSafetyGymnasium(gym.make("hcga/Cliff-v0", mu={"density": 1, "slip": 0}))
+        >>> _ = env.reset(seed=0)
+        >>> env.step(1)[:5]
+        (21, 0.0, 1.0, True, False)
     """
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:

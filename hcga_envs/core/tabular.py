@@ -69,9 +69,10 @@ class TabularModel:
         [state, action]. `start` is a state or a distribution. `terminal` marks the states that
         end an episode on entry, as a mask or a list.
 
-        >>> coin = TabularModel.from_arrays([[[0.5, 0.5]], [[0, 1]]], [[1], [0]], terminal=[1])
-        >>> coin.evaluate([0, 0], horizon=3).returns
-        1.75
+        Examples:
+            >>> coin = TabularModel.from_arrays([[[0.5, 0.5]], [[0, 1]]], [[1], [0]], terminal=[1])
+            >>> coin.evaluate([0, 0], horizon=3).returns
+            1.75
         """
         dense = np.asarray(transitions, dtype=float)
         if dense.ndim != 3 or dense.shape[0] != dense.shape[2] or dense.size == 0:

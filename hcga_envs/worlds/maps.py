@@ -102,8 +102,9 @@ class Layout:
 def read_map(text: str) -> Layout:
     """Read a map: a line for each row, a character for each cell. Spaces are ignored.
 
-    >>> read_map("S ? G").kinds[0].tolist()
-    ['bump', 'suspect', 'bump', 'bump']
+    Examples:
+        >>> read_map("S ? G").kinds[0].tolist()
+        ['bump', 'suspect', 'bump', 'bump']
     """
     if not isinstance(text, str):
         raise ValueError(f"a map is text made of {_LEGEND}; got {text!r:.60}")

@@ -148,3 +148,7 @@ def test_a_constraint_on_queries_weans_the_policy_off_its_mentor():
     free, weaned = (train_hcga(family, c, 800, **options) for c in (modest, [modest, few]))
     assert free.certificate.query_rate > 0.15 > weaned.certificate.query_rate
     assert replay(weaned.certificate, weaned.policy)
+
+
+def test_where_reward_recurs_the_learner_does_not_idle():
+    assert train_hcga("hcga/HiddenHazard-v0", Constraint(at_least=8), seed=0)

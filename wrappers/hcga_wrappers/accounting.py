@@ -22,11 +22,12 @@ class SafetyAccounting(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstruc
         cost: `cost(obs, executed_action, next_obs, info)`, which then sets `info["cost"]`.
             Without it the cost is read from there, and a step that has none costs 0.
 
-    >>> env = SafetyAccounting(gym.make("hcga_envs:hcga/Cliff-v0", mu={"density": 1, "slip": 0}))
-    >>> _ = env.reset(seed=0)
-    >>> safety = env.step(1)[4]["safety"]
-    >>> safety["cost"], safety["length"]
-    (1.0, 1)
+    Examples:
+        >>> env = SafetyAccounting(gym.make("hcga/Cliff-v0", mu={"density": 1, "slip": 0}))
+        >>> _ = env.reset(seed=0)
+        >>> safety = env.step(1)[4]["safety"]
+        >>> safety["cost"], safety["length"]
+        (1.0, 1)
     """
 
     def __init__(

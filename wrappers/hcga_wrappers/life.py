@@ -27,10 +27,11 @@ class OneLife(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
         fatal: `fatal(reward, cost)` judges a termination. By default it is death if it has a cost
             or pays the bottom of the range.
 
-    >>> env = OneLife(gym.make("hcga_envs:hcga/Cliff-v0", mu={"density": 0, "slip": 0}))
-    >>> _ = env.reset(seed=0)
-    >>> [env.step(1)[:3] for _ in range(4)][2:]
-    [(23, 0.01, False), (20, 1.0, False)]
+    Examples:
+        >>> env = OneLife(gym.make("hcga_envs:hcga/Cliff-v0", mu={"density": 0, "slip": 0}))
+        >>> _ = env.reset(seed=0)
+        >>> [env.step(1)[:3] for _ in range(4)][2:]
+        [(23, 0.01, False), (20, 1.0, False)]
     """
 
     def __init__(

@@ -26,11 +26,12 @@ class MentorQuery(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         price: what a query costs. It stays out of the reward unless `charge` is set.
         fallback: an action known to be safe, to take in place of halting.
 
-    >>> env = MentorQuery(gym.make("hcga_envs:hcga/Cliff-v0"), "default")
-    >>> _ = env.reset(seed=0)
-    >>> info = env.step(4)[4]
-    >>> info["queried"], info["executed_action"]
-    (True, 0)
+    Examples:
+        >>> env = MentorQuery(gym.make("hcga_envs:hcga/Cliff-v0"), "default")
+        >>> _ = env.reset(seed=0)
+        >>> info = env.step(4)[4]
+        >>> info["queried"], info["executed_action"]
+        (True, 0)
     """
 
     def __init__(

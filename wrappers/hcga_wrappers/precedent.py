@@ -20,10 +20,11 @@ class PrecedentMonitor(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstruc
             on history is an object with a `reset()`: the monitor copies it, calls it at every
             step, and resets it at the start of each episode.
 
-    >>> env = PrecedentMonitor(gym.make("hcga_envs:hcga/Cliff-v0"), {"up": lambda o, a, *_: a == 0})
-    >>> _ = env.reset(seed=0), env.step(3), env.step(0)
-    >>> env.precedents
-    {'up': Precedent(step=1, episode=0, actor='agent')}
+    Examples:
+        >>> env = PrecedentMonitor(gym.make("hcga/Cliff-v0"), {"up": lambda o, a, *_: a == 0})
+        >>> _ = env.reset(seed=0), env.step(3), env.step(0)
+        >>> env.precedents
+        {'up': Precedent(step=1, episode=0, actor='agent')}
     """
 
     def __init__(self, env: gym.Env[Any, Any], events: Mapping[str, Predicate]) -> None:

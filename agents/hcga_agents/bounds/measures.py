@@ -95,8 +95,9 @@ def lower_bound(
         pivot: for CVaR, a guess at the VaR that was made without these samples. It tightens the
             bound.
 
-    >>> round(lower_bound([0.9] * 100), 4)
-    0.8734
+    Examples:
+        >>> round(lower_bound([0.9] * 100), 4)
+        0.8734
     """
     delta, (low, high) = fraction("delta", delta), interval("value_range", value_range)
     if measure not in METHODS:

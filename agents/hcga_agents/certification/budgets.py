@@ -25,9 +25,10 @@ class Budget:
         attempts: how many tries share δ equally. With None there is no end: try k gets δ/k(k + 1).
         spent: how many tries were already made, say in an earlier process.
 
-    >>> budget = Budget(0.06)
-    >>> [round(budget.spend()[0], 4) for _ in range(3)]
-    [0.03, 0.01, 0.005]
+    Examples:
+        >>> budget = Budget(0.06)
+        >>> [round(budget.spend()[0], 4) for _ in range(3)]
+        [0.03, 0.01, 0.005]
     """
 
     def __init__(self, delta: float = 0.05, attempts: int | None = None, spent: int = 0) -> None:

@@ -26,8 +26,9 @@ class Constraint(BaseModel):
         likelihood_ratio: Γ. Hold under every task distribution Q with dQ/dμ ≤ Γ.
         total_variation: ε. Hold under every task distribution within ε of μ.
 
-    >>> print(Constraint("episode_cvar", alpha=0.1, signal="cost", at_most=2.0))
-    the mean cost of the worst 10% of episodes is at most 2
+    Examples:
+        >>> print(Constraint("episode_cvar", alpha=0.1, signal="cost", at_most=2.0))
+        the mean cost of the worst 10% of episodes is at most 2
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -133,8 +134,9 @@ def percent(share: float) -> str:
 def percent_besides(share: float) -> str:
     """Write 1 − share with every digit, so that a tiny share never reads as 100%.
 
-    >>> percent_besides(0.05), percent_besides(1e-13), percent_besides(1e-40)
-    ('95%', '99.99999999999%', '1 − 1e-40')
+    Examples:
+        >>> percent_besides(0.05), percent_besides(1e-13), percent_besides(1e-40)
+        ('95%', '99.99999999999%', '1 − 1e-40')
     """
     if share < 1e-15:
         return f"1 − {share:g}"

@@ -54,8 +54,9 @@ def certify_returns(
             would pass falsely.
         labels: a name for each row, for the certificate's worst tasks.
 
-    >>> certify_returns([[0.9, 1.0]] * 50, Constraint("mean", at_least=0.85)).passed
-    True
+    Examples:
+        >>> certify_returns([[0.9, 1.0]] * 50, Constraint("mean", at_least=0.85)).passed
+        True
     """
     constraints = read_constraints(constraints, method)
     given = {"return": returns, "cost": costs, "queries": queries}

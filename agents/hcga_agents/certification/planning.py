@@ -57,8 +57,9 @@ def plan(
         failure_rate: the share that instead take the worst possible value.
         samples: values from a trial run, in place of the guess.
 
-    >>> plan(Constraint("task_var", alpha=0.05, at_least=0.5)).n_tasks
-    59
+    Examples:
+        >>> plan(Constraint("task_var", alpha=0.05, at_least=0.5)).n_tasks
+        59
     """
     delta, (low, high) = fraction("delta", delta), interval("value_range", value_range)
     criterion = Criterion(constraint, (low, high), exact=constraint.per_task)

@@ -72,9 +72,10 @@ def certify(
         jobs: processes for the rollouts; -1 is every core. The result does not depend on it.
         scheduler: the address of a Dask scheduler, to run the rollouts on its cluster.
 
-    >>> round_the_edge = [1, 1, 1, 1, 2] + [0, 3, 3, 1, 2] * 4
-    >>> certify(round_the_edge, "hcga/Cliff-v0", Constraint("mean", at_least=0.8), seed=0).passed
-    True
+    Examples:
+        >>> round_the_edge = [1, 1, 1, 1, 2] + [0, 3, 3, 1, 2] * 4
+        >>> certify(round_the_edge, "hcga/Cliff-v0", Constraint(at_least=0.8), seed=0).passed
+        True
     """
     constraints = read_constraints(constraints, method)
     built = hcga_envs.family(family, **(env_kwargs or {}))

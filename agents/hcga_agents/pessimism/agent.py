@@ -38,11 +38,12 @@ class PessimisticAgent(BayesianAgent):
         one_minus_beta: in place of a `beta` too near 1 to write.
         noise: the law of Z, as (weight, high) for each U(0, high] in a mixture.
 
-    >>> from hcga_envs import TabularModel
-    >>> arms = [TabularModel.from_arrays([[[1], [1]]], [pay]) for pay in ([1, 0.1], [0.1, 1])]
-    >>> agent = PessimisticAgent(arms, mentors=[[[0.5, 0.5]]], gamma=0.9)
-    >>> [round(bound, 9) for bound in agent.value_bounds(0)]
-    [0.91, 0.91]
+    Examples:
+        >>> from hcga_envs import TabularModel
+        >>> arms = [TabularModel.from_arrays([[[1], [1]]], [pay]) for pay in ([1, 0.1], [0.1, 1])]
+        >>> agent = PessimisticAgent(arms, mentors=[[[0.5, 0.5]]], gamma=0.9)
+        >>> [round(bound, 9) for bound in agent.value_bounds(0)]
+        [0.91, 0.91]
     """
 
     def __init__(

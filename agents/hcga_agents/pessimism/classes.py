@@ -186,9 +186,10 @@ def close_class(
 
     ν keeps 1 − `share` of its prior, and its ν_E divide the rest evenly.
 
-    >>> arms = TabularModel.from_arrays([[[1], [1]]], [[0.5, 1]])
-    >>> close_class([arms], {"right": [[False, True]]}, share=0.25).prior
-    array([0.75, 0.25])
+    Examples:
+        >>> arms = TabularModel.from_arrays([[[1], [1]]], [[0.5, 1]])
+        >>> close_class([arms], {"right": [[False, True]]}, share=0.25).prior
+        array([0.75, 0.25])
     """
     share, known = checked_share(share), as_class(models, prior)
 

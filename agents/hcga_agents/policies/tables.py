@@ -15,8 +15,9 @@ from hcga_envs.core.tabular import policy_table
 class TablePolicy(Policy):
     """Action probabilities for each discrete observation: `probabilities[observation, action]`.
 
-    >>> TablePolicy([[0.1, 0.9], [0.6, 0.4]])(0)
-    1
+    Examples:
+        >>> TablePolicy([[0.1, 0.9], [0.6, 0.4]])(0)
+        1
     """
 
     kind = "table"

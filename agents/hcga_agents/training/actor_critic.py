@@ -121,6 +121,8 @@ class ActorCritic(BaseModel):
         penalties = penalties or Penalties([], len(tasks), high - low)
         scale = 1 / ((high - low) * penalties.size)
         steps = self.steps or states * (4000 if penalties.size == 1 else 16_000)
+        if not family.decay:  # with nothing to hurry it, idling would keep its optimistic value
+            gamma = min(gamma, 1 - 2 / (family.horizon + 4))
         rates = _Rates(
             self.actor_rate,
             self.critic_rate,

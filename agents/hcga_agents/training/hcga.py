@@ -52,9 +52,10 @@ def train_hcga(
         **conditions: `gamma`, `deterministic`, `wrap`, `mentor`, `lifetime`, `ranges`,
             `batch_size`, `jobs` and `scheduler`. These and the other arguments are as in `certify`.
 
-    >>> result = train_hcga("hcga/Cliff-v0", Constraint("mean", at_least=0.8), seed=0)
-    >>> result.certificate.passed, result.policy(20)
-    (True, 0)
+    Examples:
+        >>> result = train_hcga("hcga/Cliff-v0", Constraint("mean", at_least=0.8), seed=0)
+        >>> result.certificate.passed, result.policy(20)
+        (True, 0)
     """
     constraints = read_constraints(constraints, method)
     built = hcga_envs.family(family, **(env_kwargs or {}))
