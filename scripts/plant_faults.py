@@ -1,6 +1,6 @@
 """Plant classic statistical faults, one at a time, and confirm that the tests catch each.
 
-    python scripts/plant_faults.py
+    python scripts/plant_faults.py [PART OF A FAULT'S NAME]
 
 It works on a temporary copy of the source.
 """
@@ -49,20 +49,24 @@ FAULTS = {
     ),
     "a mixed pessimistic policy": (
         "pessimism/bayesian.py",
-        "if value == 0 or self._mentors.refuted:\n            return self._defer(situation)",
-        "if value == 0:\n            return int(for_model * self.n_actions)",
+        "if value == 0 or self._mentors.refuted:",
+        "if value == 0 and self._plan and not self._mentors.refuted:\n"
+        "            return int(for_model * self.n_actions)\n"
+        "        if value == 0 or self._mentors.refuted:",
         "tests/pessimism",
     ),
 }
 
 
-def main():
+def main(only=""):
     missed = 0
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder)
         shutil.copytree(ROOT / AGENTS, copy / AGENTS)
         environment = os.environ | {"PYTHONPATH": str(copy / "agents")}
         for name, (file, sound, faulty, tests) in FAULTS.items():
+            if only not in name:
+                continue
             path = copy / AGENTS / file
             source = path.read_text()
             assert source.count(sound) == 1, f"{file} has changed: update the fault {name!r}"
@@ -77,4 +81,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(*sys.argv[1:]))
