@@ -58,7 +58,10 @@ class Kernel:
         self._entries: dict[Hashable, Callable[..., Any]] = {}
 
     def __call__(self, *args: Any) -> Any:
-        return self.entry(*args)(*args)
+        try:
+            return self.entry(*args)(*args)
+        except SystemError as error:  # how numba reports Ctrl-C while it hands back an array
+            raise (error.__cause__ or error) from None
 
     def bind(self, *args: Any) -> Callable[[], Any]:
         """Return the fastest way to call the kernel again and again on these same arguments."""

@@ -113,3 +113,8 @@ def test_with_free_queries_it_leans_on_the_mentor_and_under_a_limit_it_does_not(
     free, limited = (train_hcga(family, c, 80, **options) for c in (reward, [reward, few]))
     assert free.certificate.query_rate > 0.3 > 0.12 > limited.certificate.query_rate
     assert limited
+
+
+def test_a_device_that_is_not_there_is_named():
+    with pytest.raises(ValueError, match="device='cuda:99'"):
+        train_hcga("hcga/CartPole-v0", Constraint(at_least=400), device="cuda:99")

@@ -1,6 +1,11 @@
 import os
+import signal
 import subprocess
 import sys
+
+import pytest
+
+import hcga_envs
 
 FAMILY = """
 from gymnasium.spaces import Discrete
@@ -50,3 +55,17 @@ def test_a_second_process_compiles_nothing_until_a_called_file_changes(tmp_path)
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).strip()
 
     assert [run(1.0), run(1.0), run(2.0)] == ["1.0 True []", "1.0 False []", "2.0 True []"]
+
+
+def test_ctrl_c_inside_a_kernel_is_a_keyboard_interrupt():
+    family = hcga_envs.family("hcga/Cliff-v0")
+    tasks = family.sample(100_000)
+    family.evaluate([0] * 25, tasks[:1])
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.02)
+            while True:
+                family.evaluate([0] * 25, tasks)
+    finally:
+        signal.signal(signal.SIGALRM, previous)

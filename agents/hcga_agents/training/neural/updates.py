@@ -23,7 +23,7 @@ class Networks:
         self._settings, self._actions, self._device = (
             settings,
             actions,
-            torch.device(settings.device),
+            _usable(settings.device),
         )
         self._rng = np.random.default_rng(seed)
         self._continuous, outputs = isinstance(actions, spaces.Box), spaces.flatdim(actions)
@@ -116,6 +116,13 @@ def advantages(batch: Batch, values: Array, gamma: float, trace_decay: float) ->
     for step in range(len(gains) - 2, -1, -1):
         gains[step] += onward[step] * gains[step + 1]
     return gains
+
+
+def _usable(device: str) -> torch.device:
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError) as error:
+        raise ValueError(f"torch cannot use device={device!r} here: {error}") from None
 
 
 def _network(sizes: list[int], last_gain: float, generator: torch.Generator) -> Any:
