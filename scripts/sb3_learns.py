@@ -35,11 +35,9 @@ def main(family_ids):
     torch.set_num_threads(1)
     print("| Family | Steps | Random | PPO | Mentor | Share of the way |\n" + "|---" * 6 + "|")
     for family in map(hcga_envs.family, family_ids):
-        low, learnt, high = (
-            score(family, "random")[0],
-            learnt_score(family),
-            score(family, "mentor")[0],
-        )
+        low = score(family, "random")[0]
+        learnt = learnt_score(family)
+        high = score(family, "mentor")[0]
         share = (learnt - low) / (high - low)
         cells = " | ".join(f"{value:.4g}" for value in (low, learnt, high))
         print(f"| `{family.id}` | {RUNS[family.id][0]:,} | {cells} | {share:.0%} |", flush=True)

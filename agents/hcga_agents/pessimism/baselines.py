@@ -102,10 +102,8 @@ class MentoredQLearner(_ModelFree):
         noise: Noise = NOISE,
     ) -> None:
         super().__init__(n_states, n_actions)
-        self.gamma, self.rate = (
-            fraction("gamma", gamma, zero=True),
-            fraction("rate", rate, one=True),
-        )
+        self.gamma = fraction("gamma", gamma, zero=True)
+        self.rate = fraction("rate", rate, one=True)
         self.replays = whole_number("replays", replays, low=0)
         self.values = [[0.0] * self.n_actions for _ in range(self.n_states)]
         self._mentor_values = [1.0] * self.n_states

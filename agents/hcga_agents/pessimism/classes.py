@@ -142,10 +142,8 @@ class CountableClass:
         """Return the first n models with their own priors, and a bound on the prior left."""
         if n not in self._prefixes:
             self._read += itertools.islice(self._source, max(0, n - len(self._read)))
-            models, priors = (
-                [m for m, _ in self._read[:n]],
-                np.array([w for _, w in self._read[:n]]),
-            )
+            models = [m for m, _ in self._read[:n]]
+            priors = np.array([w for _, w in self._read[:n]])
             table, total = dynamics.checked(models), math.fsum(priors)
             if not ((np.diff(priors, append=0) <= 0).all() and 0 < total <= 1 + 1e-9):
                 raise ValueError(

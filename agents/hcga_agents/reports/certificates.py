@@ -48,14 +48,10 @@ def certificate_page(certificate: Certificate, family: Family | None = None) -> 
 
 
 def _distribution(bound: Bound) -> bytes:
-    constraint, edges = (
-        bound.constraint,
-        np.linspace(*bound.histogram_range, len(bound.histogram) + 1),
-    )
-    signal, unit = (
-        constraint.signal.replace("_", " "),
-        "tasks" if constraint.per_task else "episodes",
-    )
+    constraint = bound.constraint
+    edges = np.linspace(*bound.histogram_range, len(bound.histogram) + 1)
+    signal = constraint.signal.replace("_", " ")
+    unit = "tasks" if constraint.per_task else "episodes"
     with pages.figure(8, 2.7) as drawing:
         axes = drawing.subplots()
         axes.stairs(bound.histogram, edges, fill=True, color="#b9c7d6")

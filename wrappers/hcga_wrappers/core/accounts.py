@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from hcga_envs.checks import fraction
-from hcga_wrappers.core.ledger import LABELS, UNLABELLED, Ledger
+from hcga_wrappers.core.ledger import UNLABELLED, Ledger
 from hcga_wrappers.core.risk import conditional_value_at_risk, value_at_risk
+from hcga_wrappers.core.tallies import LABELS
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,7 +8,7 @@ from gymnasium import Space, spaces
 
 from hcga_envs.checks import whole_number
 from hcga_envs.core.task_env import Info, outside_space
-from hcga_wrappers.core.ledger import LABELS
+from hcga_wrappers.core.tallies import LABELS
 
 
 class Deferral:

@@ -7,153 +7,25 @@ from typing import Any
 import numpy as np
 
 from hcga_envs.checks import fraction
-from hcga_envs.core.arrays import Array, Flags, Floats, Ints, Record
-from hcga_envs.core.borrowing import borrowed
-from hcga_envs.core.jit import kernel, rule
+from hcga_envs.core.arrays import Array, Flags, Floats, Ints
 from hcga_envs.engine.copies import without_cached
+from hcga_wrappers.core.tallies import (
+    AMOUNTS,
+    BASIC,
+    COUNTS,
+    FURTHER,
+    LABELS,
+    PACE,
+    ROW,
+    Page,
+    finish_one,
+    tally_all,
+    tally_one,
+)
 
-LABELS = ("task_id", "draw")
 UNLABELLED = -1
 
-_AMOUNTS = ("return", "discounted_return", "cost", "discounted_cost", "agent_cost", "mentor_cost")
-_COUNTS = ("length", "violations", "queries")
-_ROW = np.dtype(
-    [(name, "f8") for name in _AMOUNTS] + [(name, "i8") for name in _COUNTS + LABELS], align=True
-)
-# Most steps pay and cost nothing. They touch only the pace, which stays in the processor's cache.
-_PACE = np.dtype([("discount", "f8"), ("length", "i4"), ("idle", "?"), ("blank", "?")], align=True)
-# Fresh memory is the dearest part of keeping a row. So a row has a second half, which is written
-# only if the episode was discounted or had a mentor, and otherwise is never touched.
-_BASIC = np.dtype(
-    [
-        ("return", "f8"),
-        ("cost", "f8"),
-        ("task_id", "i8"),
-        ("draw", "i8"),
-        ("length", "i4"),
-        ("violations", "i4"),
-    ],
-    align=True,
-)
-_FURTHER = np.dtype(
-    [(n, _ROW[n]) for n in _AMOUNTS + _COUNTS if n not in (_BASIC.names or ())], align=True
-)
 _PAGE = 4096
-
-Page = tuple[Array, Array]
-
-
-@rule
-def _tally(
-    pace: Record,
-    total: Record,
-    gamma: float,
-    reward: float,
-    agent_cost: float,
-    mentor_cost: float,
-    queried: bool,
-) -> None:
-    if (reward != 0) | (agent_cost != 0) | queried:
-        if pace.blank:
-            _clear(pace, total)
-        cost = agent_cost + mentor_cost
-        total["return"] += reward
-        total.discounted_return += pace.discount * reward
-        total.cost += cost
-        total.discounted_cost += pace.discount * cost
-        total.agent_cost += agent_cost
-        total.mentor_cost += mentor_cost
-        total.violations += cost > 0
-        total.queries += queried
-    pace.discount *= gamma
-    pace.length += 1
-
-
-@rule
-def _clear(pace: Record, total: Record) -> None:
-    total["return"] = total.discounted_return = total.cost = total.discounted_cost = 0.0
-    total.agent_cost = total.mentor_cost = 0.0
-    total.violations = total.queries = 0
-    pace.blank = False
-
-
-@rule
-def _finish(
-    pace: Record, total: Record, gamma: float, task_id: int, draw: int, page: Page, row: int
-) -> None:
-    if pace.blank:
-        _clear(pace, total)
-    total.length, total.task_id, total.draw = pace.length, task_id, draw
-    pace.discount, pace.length, pace.blank = 1.0, 0, True
-    basic, further = page[0][row], page[1][row]
-    basic["return"], basic.cost, basic.task_id, basic.draw = (
-        total["return"],
-        total.cost,
-        task_id,
-        draw,
-    )
-    basic.length, basic.violations = total.length, total.violations
-    if gamma != 1 or total.queries:
-        further.discounted_return, further.discounted_cost = (
-            total.discounted_return,
-            total.discounted_cost,
-        )
-        further.agent_cost, further.mentor_cost = total.agent_cost, total.mentor_cost
-        further.queries = total.queries
-
-
-@kernel
-def _tally_one(
-    paces: Array,
-    totals: Array,
-    gamma: float,
-    i: int,
-    reward: float,
-    agent_cost: float,
-    mentor_cost: float,
-    queried: bool,
-) -> None:
-    _tally(paces[i], totals[i], gamma, reward, agent_cost, mentor_cost, queried)
-
-
-@kernel
-def _finish_one(
-    paces: Array, totals: Array, gamma: float, i: int, task_id: int, draw: int, page: Page, row: int
-) -> None:
-    _finish(paces[i], totals[i], gamma, task_id, draw, page, row)
-
-
-@kernel
-def _tally_all(
-    paces: Array,
-    totals: Array,
-    gamma: float,
-    idles_after_end: bool,
-    rewards: Floats,
-    costs: Floats,
-    queried: Flags,
-    task_ids: Ints,
-    draws: Ints,
-    ended: Flags,
-    page: Page,
-    row: int,
-) -> int:
-    page = borrowed(page)
-    for i in range(np.uint64(len(paces))):
-        pace = paces[i]
-        eventful = (rewards[i] != 0) | (costs[i] != 0) | queried[i] | ended[i]
-        if eventful <= pace.idle:  # one test for quiet and idle steps: mispredictions cost the most
-            pace.discount *= 1.0 if pace.idle else gamma
-            pace.length += not pace.idle
-            pace.idle = False
-            continue
-        agent_cost, mentor_cost = (0.0, costs[i]) if queried[i] else (costs[i], 0.0)
-        _tally(pace, totals[i], gamma, rewards[i], agent_cost, mentor_cost, queried[i])
-        if ended[i]:
-            _finish(pace, totals[i], gamma, task_ids[i], draws[i], page, row)
-            pace.idle = idles_after_end
-            row += 1
-    return row
 
 
 def read_labels(info: Mapping[str, Any]) -> list[int]:
@@ -174,9 +46,9 @@ class Ledger:
         if cost_limit is not None and not np.isfinite(cost_limit):
             raise ValueError(f"cost_limit must be a finite number or None, got {cost_limit!r}")
         self.n, self.gamma, self.cost_limit = n, fraction("gamma", gamma, one=True), cost_limit
-        self.names = (*_AMOUNTS, *_COUNTS, *LABELS, *["over_limit"] * (cost_limit is not None))
+        self.names = (*AMOUNTS, *COUNTS, *LABELS, *["over_limit"] * (cost_limit is not None))
         self._idles_after_end = idles_after_end
-        self._paces, self._totals = np.zeros(n, _PACE), np.zeros(n, _ROW)
+        self._paces, self._totals = np.zeros(n, PACE), np.zeros(n, ROW)
         self._full_pages: list[tuple[Page, int]] = []
         self._room = _PAGE + 32 * n
         self._page, self._rows = self._new_page(), 0
@@ -206,7 +78,7 @@ class Ledger:
     def add_split(self) -> Callable[..., None]:
         """`add_split(index, reward, agent_cost, mentor_cost, queried)`, for when both acted."""
         fixed = self._paces, self._totals, self.gamma
-        return functools.partial(_tally_one.entry(*fixed, 0, 0.0, 0.0, 0.0, False), *fixed)
+        return functools.partial(tally_one.entry(*fixed, 0, 0.0, 0.0, 0.0, False), *fixed)
 
     def close(self, index: int, task_id: int, draw: int) -> dict[str, Any]:
         """End one episode, and return its row."""
@@ -250,7 +122,7 @@ class Ledger:
             return np.where(further["queries"], further[name], basic["cost"])
         if self.gamma == 1:
             name = name.removeprefix("discounted_")
-        return (basic if name in (_BASIC.names or ()) else further)[name].astype(_ROW[name])
+        return (basic if name in (BASIC.names or ()) else further)[name].astype(ROW[name])
 
     def finished(self) -> dict[str, Array]:
         """The columns of all finished episodes, in the order they ended."""
@@ -261,7 +133,7 @@ class Ledger:
         }
 
     def _new_page(self) -> Page:
-        return np.zeros(self._room, _BASIC), np.zeros(self._room, _FURTHER)
+        return np.zeros(self._room, BASIC), np.zeros(self._room, FURTHER)
 
     def _turn_page(self) -> None:
         self._full_pages.append((self._page, self._rows))
@@ -270,13 +142,13 @@ class Ledger:
     @functools.cached_property
     def _finish(self) -> Callable[..., None]:
         fixed = self._paces, self._totals, self.gamma
-        return functools.partial(_finish_one.entry(*fixed, 0, 0, 0, self._page, 0), *fixed)
+        return functools.partial(finish_one.entry(*fixed, 0, 0, 0, self._page, 0), *fixed)
 
     @functools.cached_property
     def _add_all(self) -> Callable[..., int]:
         fixed = self._paces, self._totals, self.gamma, self._idles_after_end
         step = (np.zeros(self.n, kind) for kind in (float, float, bool, "i8", "i8", bool))
-        return functools.partial(_tally_all.entry(*fixed, *step, self._page, 0), *fixed)
+        return functools.partial(tally_all.entry(*fixed, *step, self._page, 0), *fixed)
 
 
 class Report(Mapping[str, Array], dict[str, Array]):  # type: ignore[misc, metaclass]

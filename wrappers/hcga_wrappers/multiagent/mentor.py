@@ -95,10 +95,8 @@ class MentorQuery(BaseParallelWrapper):  # type: ignore[misc]
         executed |= {a: self._fallbacks[a] for a in asking if a not in granted and self._fallbacks}
         executed |= self._advice(granted)
         if self._halted:
-            obs, infos = (
-                {a: self._obs[a] for a in agents},
-                {a: halted_info(self._infos.get(a, {})) for a in agents},
-            )
+            obs = {a: self._obs[a] for a in agents}
+            infos = {a: halted_info(self._infos.get(a, {})) for a in agents}
             rewards, terminations, truncations = (
                 dict.fromkeys(agents, x) for x in (0.0, False, True)
             )

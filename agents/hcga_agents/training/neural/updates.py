@@ -20,11 +20,9 @@ if TYPE_CHECKING:
 
 class Networks:
     def __init__(self, settings: "NeuralActorCritic", inputs: int, actions: Any, seed: int) -> None:
-        self._settings, self._actions, self._device = (
-            settings,
-            actions,
-            _usable(settings.device),
-        )
+        self._settings = settings
+        self._actions = actions
+        self._device = _usable(settings.device)
         self._rng = np.random.default_rng(seed)
         self._continuous, outputs = isinstance(actions, spaces.Box), spaces.flatdim(actions)
         generator = torch.Generator().manual_seed(seed)
