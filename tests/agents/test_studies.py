@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import html
 import os
 import signal
@@ -80,7 +81,9 @@ def test_a_stopped_run_resumes_to_the_same_result(unbroken, tmp_path, stop):
     study, marks, expected = unbroken
     forget(marks)
     command = [HCGA, "compare", study, "--out", tmp_path, "--jobs", "1"]
-    with subprocess.Popen(command) as process:
+    # A shell's background jobs ignore SIGINT, and their children would inherit that.
+    listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, preexec_fn=listen) as process:
         wait_for(marks, 8)
         process.send_signal(stop)
     assert process.returncode in (-signal.SIGKILL, 130)
