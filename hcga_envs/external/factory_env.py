@@ -20,6 +20,7 @@ from hcga_envs.core.streams import LABEL_LIMIT, Split, digest
 from hcga_envs.core.task_env import Info, PlayedFamily, SimulatorNotBuilt, TaskEnv, reset_needed
 from hcga_envs.core.task_vector_env import TaskVectorEnv, as_many, read_autoreset_mode
 from hcga_envs.core.tasks import Task, TaskLike
+from hcga_envs.external.skipped_steps import CountedStep, count_skipped_costs
 
 
 class EpisodeDefinition(Protocol):
@@ -76,6 +77,7 @@ class FactoryEnv(TaskEnv):
         self.observation_space = copy.deepcopy(family.observation_space)
         self.action_space = copy.deepcopy(family.action_space)
         self.inner: gym.Env[Any, Any] | None = None
+        self._counted: list[CountedStep] = []
         self._built_for: Task | None = None
         self._build_seed: int | None = None  # if building drew random numbers
         self.fixes_globals = None
@@ -169,6 +171,8 @@ class FactoryEnv(TaskEnv):
         return self.inner.render() if self.render_mode else None
 
     def close(self) -> None:
+        while self._counted:
+            self._counted.pop().remove()
         if self.inner is not None:
             self.inner.close()
         self.inner = None
@@ -271,6 +275,7 @@ class FactoryEnv(TaskEnv):
             )
         self.inner, self._built_for, self._build_seed = env, task, None
         self._generators = self._held()
+        self._counted = [] if family.definition.cost else count_skipped_costs(env)
         # Its reset keeps Box2D's world, in which each episode's contacts bear on the next one's.
         if any(kind.__name__ == "BipedalWalker" for kind in type(env.unwrapped).__mro__):
             self._build_seed = -1

@@ -80,7 +80,7 @@ def contests():
         "`evaluate_policy`, 16 envs": evaluating(make_vec_env("CartPole-v1", 16, seed=0)),
         "`evaluate_policy`, 16 of our envs": evaluating(SB3VecEnv(family, 16)),
     }
-    yield Contest("`certify`, an SB3 policy", certifying, peers, "episodes", rounds=3)
+    yield Contest("`certify`, an SB3 policy", certifying, peers, unit="episodes", rounds=3)
 
     mu, ends = {"gravity": {"uniform": [8, 12]}}, (-100, 5000)
     hcga_envs.register_family("bench/Hopper-v0", hopper, mu, return_range=ends)

@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Contest:
     name: str
     ours: Work
     peers: Mapping[str, Work]
+    _: KW_ONLY
     unit: str = "steps"
     rounds: int = 5
     seconds: float = 0.15  # each round repeats the work for at least this long

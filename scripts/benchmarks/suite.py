@@ -38,28 +38,26 @@ def pooled(env_id, n):
 def minigrid_contests(name, original, navix, xminigrid):
     env_id = f"MiniGrid-{original}-v0"
     single = stepping(gym.make(f"hcga/{name}-v0", mu="nominal"))
-    yield Row(
-        f"{name}, `gym.make`", single, {"minigrid": stepping(gym.make(f"minigrid:{env_id}"))}, 10
-    )
+    yield Row(f"{name}, `gym.make`", single, {"minigrid": stepping(gym.make(f"minigrid:{env_id}"))})
     for n in (BATCHES[0], BATCHES[-1]):  # the peers take long to compile for each size
         batch = ours(name, n, mu="nominal")
         jitted = {
             "navix": jax_peer("navix", f"Navix-{navix}-v0", n),
             "xminigrid": jax_peer("xminigrid", f"MiniGrid-{xminigrid}", n),
         }
-        yield Row(f"{name}, batch {n:,}", batch, pooled(env_id, n), 20)
-        yield Row(f"{name}, batch {n:,}, against JAX", batch, jitted, 4)
+        yield Row(f"{name}, batch {n:,}", batch, pooled(env_id, n))
+        yield Row(f"{name}, batch {n:,}, against JAX", batch, jitted)
 
 
 def control_contests(name):
     env_id = f"{name}-v1"
     single = stepping(gym.make(f"hcga/{name}-v0"))
-    yield Row(f"{name}, `gym.make`", single, {"Gymnasium": stepping(gym.make(env_id))}, 2)
+    yield Row(f"{name}, `gym.make`", single, {"Gymnasium": stepping(gym.make(env_id))})
     for n in BATCHES:
         peers = {"gymnax": jax_peer("gymnax", env_id, n), **pooled(env_id, n)}
         if gym.spec(env_id).vector_entry_point:
             peers["Gymnasium's native vector"] = vector_stepping(gym.make_vec(env_id, n), n)
-        yield Row(f"{name}, batch {n:,}", ours(name, n), peers, 2)
+        yield Row(f"{name}, batch {n:,}", ours(name, n), peers)
 
 
 def contests():
@@ -68,4 +66,4 @@ def contests():
     for name in ("CartPole", "Pendulum"):
         yield from control_contests(name)
     for n in BATCHES:
-        yield Row(f"Cliff, batch {n:,}, against JAX", ours("Cliff", n), gymnax_four_rooms(n), 2)
+        yield Row(f"Cliff, batch {n:,}, against JAX", ours("Cliff", n), gymnax_four_rooms(n))
