@@ -8,6 +8,7 @@ from .core.tabular import TabularModel
 from .core.tasks import Task
 from .engine.compiled_family import CompiledFamily
 from .external.factory_family import define_family, register_family
+from .external.mujoco_physics import scale_physics
 from .registry import broken_plugins, families, family, register
 from .teams.factory_team import register_parallel_family
 
@@ -27,4 +28,5 @@ __all__ = [
     "register_family",
     "register_parallel_family",
     "rule",
+    "scale_physics",
 ]

@@ -27,14 +27,15 @@ def fraction(name: str, value: object, *, zero: bool = False, one: bool = False)
     raise ValueError(f"{name} must lie in {interval}, got {value!r}")
 
 
-def interval(name: str, value: Any) -> tuple[float, float]:
-    """Return `value` as finite (low, high) with low < high."""
+def interval(name: str, value: Any, *, finite: bool = True) -> tuple[float, float]:
+    """Return `value` as (low, high) with low < high."""
     try:
         low, high = map(float, value)
     except (TypeError, ValueError):
         low = high = math.nan
-    if not 0 < high - low < math.inf:
-        raise ValueError(f"{name} must be finite (low, high) with low < high, got {value!r}")
+    if not low < high or (finite and high - low == math.inf):
+        form = "finite (low, high)" if finite else "(low, high)"
+        raise ValueError(f"{name} must be {form} with low < high, got {value!r}")
     return low, high
 
 

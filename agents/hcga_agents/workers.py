@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from hcga_agents.io.imports import require
 from hcga_envs import pickling
 from hcga_envs.checks import one_line, whole_number
 from hcga_envs.core.reachable import is_library
+from hcga_envs.extras import require
 
 _CONNECT_SECONDS = 10
 _CLUSTER_GUESS = 16  # workers; it sets only how finely the work is cut

@@ -2,6 +2,7 @@
 
 import abc
 import inspect
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
@@ -61,12 +62,13 @@ class Family(abc.ABC):
         mentors: built-in advisers for `MentorQuery`, by name.
         observation_space: that of one env.
         action_space: that of one env.
-        return_range: what every episode's return lies in.
+        return_range: what every episode's return lies in. An end that is not known is infinite.
         cost_range: the same for its cost, or None if that is unknown.
         n_states: the number of full states, if tasks have tabular models.
         id: the name under which it is registered.
         options: the options that it was built with.
         decay: the reward of step t is scaled by 1 − decay·t/limit.
+        evaluation_batch: how many episodes a test plays side by side, by default.
 
     Raises:
         ValueError: an option or a parameter is unknown, or a distribution is not valid.
@@ -88,6 +90,7 @@ class Family(abc.ABC):
     cost_range: tuple[float, float] | None
     n_states: int | None = None
     decay = 0.0
+    evaluation_batch = 64
 
     id: str
     options: dict[str, Any]
@@ -139,6 +142,12 @@ class Family(abc.ABC):
     def signal_ranges(self) -> SignalRanges:
         """The family's signals, each with what an episode's total lies in, or None if unknown."""
         return {"return": self.return_range, "cost": self.cost_range, "queries": (0, self.horizon)}
+
+    @property
+    def return_scale(self) -> float:
+        """About how far apart good and bad returns are. Learners size their penalties by it."""
+        low, high = self.return_range
+        return high - low if math.isfinite(high - low) else min(self.horizon, 1000)
 
     @property
     def team(self) -> Agents | None:

@@ -33,6 +33,7 @@ class BatchFamily(PlayedFamily, Protocol):
     task_type: np.dtype[Any]
     own_observation_space: gym.Space[Any]
     render_fps: int
+    batch_type: "type[EnvBatch]"
 
     @property
     def is_built_in(self) -> bool: ...
@@ -48,6 +49,8 @@ class BatchFamily(PlayedFamily, Protocol):
 
 class EnvBatch:
     """`n` copies of an env in one structured array, `records`. Learners step these directly."""
+
+    continuous_actions: np.dtype[Any] | None = None  # their type, if not the action space's
 
     def __init__(
         self,
@@ -71,8 +74,9 @@ class EnvBatch:
         self._obs_shape = (self.n, *(family.own_observation_space.shape or ()))
         self._obs_type = family.own_observation_space.dtype
         self._action_shape = (self.n, *(family.action_space.shape or ()))
-        continuous = isinstance(family.action_space, gym.spaces.Box)
-        self._action_type = np.dtype(family.action_space.dtype if continuous else np.int64)
+        self._action_type = np.dtype(np.int64)
+        if isinstance(family.action_space, gym.spaces.Box):
+            self._action_type = np.dtype(self.continuous_actions or family.action_space.dtype)
 
     def __getstate__(self) -> dict[str, Any]:
         return without_cached(self)
@@ -146,11 +150,19 @@ class EnvBatch:
         final_obs = np.zeros_like(obs) if mode == stepping.SAME_STEP else obs
         signals, ends, labels = np.empty((2, n)), np.empty((2, n), bool), np.empty((2, n), np.int64)
         try:
-            self._step(mode, actions, obs, final_obs, signals, ends, labels, 0, n)
+            self._advance(mode, actions, obs, final_obs, signals, ends, labels, 0, n)
         except stepping.ActionOutsideSpace:
             actions = self._mended(actions, given)
-            self._step(mode, actions, obs, final_obs, signals, ends, labels, 0, n)
+            self._advance(mode, actions, obs, final_obs, signals, ends, labels, 0, n)
         return obs, final_obs, signals, ends, labels
+
+    def bound_reset(self, obs: Array) -> Callable[[], Any]:
+        """For a batch of one: the fastest call that resets it, into `obs`, and gives its labels."""
+        return stepping.reset_copies.bind(*self.context, self.everyone, obs)
+
+    def bound_step(self, actions: Array, obs: Array) -> Callable[[], Any]:
+        """Likewise, one that takes `actions` and gives reward, cost, terminated and truncated."""
+        return stepping.step_one.bind(self.family.rules, self.records, actions, obs)
 
     def convert(self, actions: Any, shape: tuple[int, ...]) -> Array:
         """Give actions the kernels' type, refusing other shapes and fractional indices."""
@@ -220,12 +232,14 @@ class EnvBatch:
         return functools.partial(entry, *self.context)
 
     @functools.cached_property
-    def _step(self) -> Callable[..., None]:
+    def _advance(self) -> Callable[..., None]:
+        step = self._step_kernel()
+        return step if self._threads == 1 else functools.partial(_in_threads, step, self._threads)
+
+    def _step_kernel(self) -> Callable[..., None]:
         obs, rows = self.new_obs(), (np.empty((2, self.n), kind) for kind in (float, bool, "i8"))
         example = 0, self.new_actions(), obs, obs, *rows, 0, 0
-        entry = stepping.step_copies.entry(*self.context, *example)
-        step = functools.partial(entry, *self.context)
-        return step if self._threads == 1 else functools.partial(_in_threads, step, self._threads)
+        return functools.partial(stepping.step_copies.entry(*self.context, *example), *self.context)
 
 
 @functools.cache

@@ -85,6 +85,8 @@ class CompiledFamily(Family):
     state_fields: layout.Fields
     task_fields: layout.Fields | None = None
     render_fps = 8
+    batch_type: type[EnvBatch] = EnvBatch
+    evaluation_batch = 2048
 
     start: Callable[..., None]
     transition: Callable[..., tuple[float, float, bool]]

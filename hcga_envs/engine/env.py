@@ -17,7 +17,7 @@ from hcga_envs.core.task_env import Info, TaskEnv, reset_needed
 from hcga_envs.core.tasks import Task, TaskLike
 from hcga_envs.core.window import Window
 from hcga_envs.engine import stepping
-from hcga_envs.engine.batch import BatchFamily, EnvBatch
+from hcga_envs.engine.batch import BatchFamily
 
 RENDER_MODES = ["ansi", "rgb_array", "human"]
 
@@ -41,7 +41,7 @@ class CompiledEnv(TaskEnv):
         # Spaces carry a generator, so envs must not share them.
         self.observation_space = copy.deepcopy(family.observation_space)
         self.action_space = copy.deepcopy(family.action_space)
-        self.batch = EnvBatch(family, 1, split, episodes_per_task)
+        self.batch = family.batch_type(family, 1, split, episodes_per_task)
         self._obs, self._action = self.batch.new_obs(), self.batch.new_actions()
         self._discrete = isinstance(self.action_space, gym.spaces.Discrete)
         self._window = Window(family.id, family.render_fps) if render_mode == "human" else None
@@ -123,12 +123,11 @@ class CompiledEnv(TaskEnv):
 
     @functools.cached_property
     def _step(self) -> Callable[[], Any]:
-        rules, records, *_ = self.batch.context
-        return stepping.step_one.bind(rules, records, self._action, self._obs)
+        return self.batch.bound_step(self._action, self._obs)
 
     @functools.cached_property
     def _reset(self) -> Callable[[], Any]:
-        return stepping.reset_copies.bind(*self.batch.context, self.batch.everyone, self._obs)
+        return self.batch.bound_reset(self._obs)
 
     @functools.cached_property
     def _observation(self) -> Callable[[], Any]:

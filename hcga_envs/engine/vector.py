@@ -17,7 +17,7 @@ from hcga_envs.core.task_env import Info, reset_needed
 from hcga_envs.core.task_vector_env import TaskVectorEnv, as_many, read_autoreset_mode
 from hcga_envs.core.tasks import Task, TaskLike
 from hcga_envs.engine import stepping
-from hcga_envs.engine.batch import BatchFamily, EnvBatch
+from hcga_envs.engine.batch import BatchFamily
 
 _MODES = {
     AutoresetMode.NEXT_STEP: stepping.NEXT_STEP,
@@ -54,7 +54,7 @@ class CompiledVectorEnv(TaskVectorEnv):
     ) -> None:
         if render_mode is not None and render_mode not in _RENDER_MODES:
             raise unknown("render_mode", render_mode, _RENDER_MODES)
-        self.batch = EnvBatch(
+        self.batch = family.batch_type(
             family, num_envs, split, episodes_per_task, threads, max_episode_steps
         )
         self.family, self.num_envs, self.render_mode = family, self.batch.n, render_mode

@@ -11,6 +11,7 @@ from hcga_agents.certification.budgets import Share
 from hcga_agents.certification.constraints import Constraint
 from hcga_agents.io.files import write_whole
 from hcga_agents.io.formats import CERTIFICATE_FORMAT, json_checksum
+from hcga_agents.stats.ranges import Unbounded
 from hcga_envs.checks import one_line
 
 
@@ -42,6 +43,8 @@ class Bound(_Frozen):
         task_level: for task VaR from episodes, η: how often one task's own bound may be wrong.
         tasks_needed: after a refusal, about how many safety tasks would pass 4 times in 5; None if,
             on this evidence, no number would.
+        range_share: where the range is what costs the tasks, the share of the gap between bound
+            and estimate that allows for values worse than any seen.
         withstands: the largest shifts under which the constraint still passes, if asked for.
         worst_tasks: the few safety tasks with the worst mean signal.
         histogram: counts of the tested values in equal bins over `histogram_range`.
@@ -55,16 +58,17 @@ class Bound(_Frozen):
     """
 
     constraint: Constraint
-    value: float
+    value: Unbounded
     passed: bool
-    estimate: float
-    value_range: tuple[float, float]
+    estimate: Unbounded
+    value_range: tuple[Unbounded, Unbounded]
     method: str
     exact: bool
     evaluation: Literal["model", "episodes"]
     pivot: float | None = None
     task_level: float | None = None
     tasks_needed: int | None = None
+    range_share: float | None = None
     withstands: dict[str, float] | None = None
     worst_tasks: list[WorstTask] = []
     histogram: list[int] = []
@@ -84,12 +88,27 @@ class Bound(_Frozen):
         if not self.passed:
             lines[1] += f", shortfall {self.shortfall:.3g}"
             lines.append(f"  {self._advice()}")
+        if self.range_share:
+            lines.append(f"  {self.range_advice}")
         if self.withstands:
             ratio, distance = self.withstands.values()
             lines.append(
                 f"  withstands a likelihood ratio of {ratio:g}, or total variation {distance:g}"
             )
         return "\n".join(lines)
+
+    @property
+    def range_advice(self) -> str | None:
+        """What to do if the range is what costs the tasks."""
+        if not self.range_share:
+            return None
+        bad, least, most = self.constraint.sign < 0, *(self.constraint.clip or self.value_range)
+        end = min(max(self.value_range[bad], least), most)
+        return (
+            f"the range is what costs the tasks: {self.range_share:.0%} of the gap from the "
+            f"estimate allows for values as bad as {end:g}. A tighter range that is always true, "
+            "or clip=, would need fewer"
+        )
 
     def _advice(self) -> str:
         if self.tasks_needed:
@@ -213,7 +232,7 @@ class Certificate(_Frozen):
     built_anew: bool = False
     reproducible: bool = True
     gamma: float | None = None
-    ranges: dict[str, tuple[float, float]] | None = None
+    ranges: dict[str, tuple[Unbounded, Unbounded]] | None = None
     versions: dict[str, str] = {}
 
     def __bool__(self) -> bool:

@@ -1,6 +1,7 @@
 """Certifying from returns that were measured elsewhere."""
 
 import hashlib
+import math
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -59,7 +60,8 @@ def certify_returns(
             each episode, such as `SafetyAccounting.episodes()`, which is read as its CSV would be;
             it then holds the costs and queries too.
         constraints: one `Constraint` or several. All must hold for the certificate to pass.
-        value_range: what every possible return is known to lie in.
+        value_range: what every possible return is known to lie in. An end that the claim does not
+            need may be infinite.
         delta: δ, the chance that you accept of passing a policy that breaks a constraint. Give a
             `Budget` if you may try again.
         costs: each episode's total cost, shaped like `returns`.
@@ -111,7 +113,7 @@ def certify_returns(
             raise ValueError(f"a constraint on the {signal} needs {values_name}= and {range_name}=")
         if constraint.method == "pivot":
             raise ValueError("method 'pivot' needs separate pilot data: use the default, 'grid'")
-        limits[signal] = interval(range_name, ranges[signal])
+        limits[signal] = interval(range_name, ranges[signal], finite=False)
 
     missing, stopped, notes, unequal = 0, False, [], None
     if table is None:
@@ -157,8 +159,16 @@ def certify_returns(
 
     def sample(criterion: Criterion) -> Draws:
         """Add the draws that were cut short, as the worst that they could have been."""
-        draws = data[criterion.constraint.signal]
-        worst = criterion.value_range[criterion.constraint.sign < 0]
+        constraint = criterion.constraint
+        draws, worst = (
+            criterion.checked(data[constraint.signal]),
+            criterion.tested_range[constraint.sign < 0],
+        )
+        if missing and math.isinf(worst):
+            raise ValueError(
+                "some episodes were cut short, and count as the worst that they could have been: "
+                f"declare that end of the range of the {constraint.signal}, or clip it"
+            )
         return draws + Draws(np.full(missing * counts[0], worst), np.full(missing, counts[0]))
 
     level, share = spend(delta)
@@ -216,7 +226,7 @@ def _read_table(
         # Every finished episode is checked, used or not: any of them can refute the range.
         finished, values = table.flags("finished", blank=True), {}
         for signal, (low, high) in limits.items():
-            totals = Draws.of(np.where(finished, table.numbers(signal), low))
+            totals = Draws.of(np.where(finished, table.numbers(signal), min(max(low, 0), high)))
             values[signal] = totals.within(low, high, f"the {signal}")
         chosen = select(table, constraints)
     except OutOfRange as error:

@@ -8,6 +8,8 @@ from typing import Any
 
 from hcga_agents.certification.certificates import Bound, Certificate, PolicyRecord
 from hcga_agents.certification.constraints import percent_besides
+from hcga_agents.stats.ranges import lying_in
+from hcga_envs.core.signals import UNBOUNDED
 from hcga_wrappers.core.reward_rescaling import FLOOR
 
 
@@ -65,11 +67,12 @@ def _assumptions(certificate: Certificate) -> Iterator[str]:
         b.constraint.signal: b.value_range for b in certificate.bounds
     }.items():
         own_range = certificate.policy is None or signal in (certificate.ranges or ())
-        if own_range or (signal != "queries" and (discounted or not ours)):
+        on_trust = own_range or (signal != "queries" and (discounted or not ours))
+        if on_trust and (low, high) != UNBOUNDED:
             lies = (
                 "and its partial sums always lie" if discounted and not own_range else "always lies"
             )
-            yield f"given that the {signal.replace('_', ' ')} {lies} in [{low:g}, {high:g}]"
+            yield f"given that the {signal.replace('_', ' ')} {lies} {lying_in(low, high)}"
 
 
 def _play(certificate: Certificate) -> Iterator[str]:

@@ -4,10 +4,18 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 
 from hcga_agents.stats.measures import Kind, check_method
-from hcga_envs.checks import fraction, one_line, unknown
+from hcga_agents.stats.ranges import Unbounded, lying_in
+from hcga_envs.checks import fraction, interval, one_line, unknown
 
 Measure = Literal["mean", "task_var", "task_cvar", "episode_var", "episode_cvar"]
 
@@ -28,6 +36,8 @@ class Constraint(BaseModel):
         method: the bound to use; see `lower_bound`. The default is valid at every sample size.
         likelihood_ratio: Γ. Hold under every task distribution Q with dQ/dμ ≤ Γ.
         total_variation: ε. Hold under every task distribution within ε of μ.
+        clip: (low, high), of which one may be infinite. Make the claim about each episode's total
+            clipped to this range, for a signal with no known range or a very wide one.
 
     Raises:
         ValueError: unless exactly one threshold is given, `alpha` goes with a tail measure, at most
@@ -48,6 +58,7 @@ class Constraint(BaseModel):
     method: str | None = None
     likelihood_ratio: float = Field(1.0, ge=1)
     total_variation: float = Field(0.0, ge=0, lt=1)
+    clip: tuple[Unbounded, Unbounded] | None = None
 
     def __init__(self, measure: Measure = "mean", **fields: Any) -> None:
         if measure not in get_args(Measure):
@@ -69,8 +80,15 @@ class Constraint(BaseModel):
             raise ValueError(f"the mean takes no alpha (got {self.alpha}): choose a tail measure")
         if self.likelihood_ratio > 1 and self.total_variation > 0:
             raise ValueError("give likelihood_ratio or total_variation, not both")
+        if self.clip is not None:
+            interval("clip", self.clip, finite=False)
         check_method(self.bounded_kind, self.method)
         return self
+
+    @model_serializer(mode="wrap")
+    def _without_unused_clip(self, usual: Any) -> Any:
+        """Study stores recognise their definition by this form."""
+        return {name: value for name, value in usual(self).items() if name != "clip" or value}
 
     @property
     def threshold(self) -> float:
@@ -89,6 +107,11 @@ class Constraint(BaseModel):
     def per_task(self) -> bool:
         """Whether the measure depends only on each task's expected value."""
         return not self.measure.startswith("episode")
+
+    @property
+    def follows_from_expectations(self) -> bool:
+        """Whether a model's exact expected totals are enough to test it."""
+        return self.per_task and self.clip is None
 
     @property
     def shifted(self) -> bool:
@@ -120,6 +143,7 @@ class Constraint(BaseModel):
 
     def __str__(self) -> str:
         signal = {"queries": "number of queries"}.get(self.signal, self.signal.replace("_", " "))
+        signal += f" (clipped to lie {lying_in(*self.clip)})" if self.clip else ""
         limit = f"is at {'least' if self.sign > 0 else 'most'} {self.threshold:.10g}"
         unit, alpha = "tasks" if self.per_task else "episodes", self.alpha or 1.0
         value = f"expected {signal}" if self.per_task else signal

@@ -12,9 +12,10 @@ from scipy import special
 from hcga_agents.certification.constraints import Constraint
 from hcga_agents.stats import tail_bounds
 from hcga_agents.stats.draws import Draws
-from hcga_agents.stats.mean_bounds import MEAN_BOUNDS, MeanBound, mean_bound
+from hcga_agents.stats.mean_bounds import MEAN_BOUNDS, MeanBound, check_one_end_suffices, mean_bound
 from hcga_agents.stats.measures import Bounder
 from hcga_agents.stats.power import PowerAnalysis
+from hcga_agents.stats.ranges import end_needed
 from hcga_envs.core.arrays import Floats
 from hcga_wrappers.core.risk import conditional_value_at_risk, value_at_risk
 
@@ -31,6 +32,7 @@ class Criterion:
     """How one constraint is tested.
 
     Attributes:
+        value_range: what the signal is declared to lie in, before any clipping.
         by_model: each draw's one value is its task's true expectation, not an episode.
         sequential: the number of draws depends on their values.
         pivot: for CVaR, t in the signal's own units.
@@ -44,19 +46,37 @@ class Criterion:
     task_level: float = TASK_LEVEL
 
     def __post_init__(self) -> None:
-        constraint, (low, high) = self.constraint, self.value_range
+        constraint, (low, high) = self.constraint, self.tested_range
         if not low <= constraint.threshold <= high:
             raise ValueError(
                 f"the threshold {constraint.threshold:g} lies outside the range of the "
                 f"{constraint.signal}, [{low:g}, {high:g}]: choose one inside it"
             )
-        if self.by_model and not constraint.per_task:
-            raise ValueError(f"{constraint.measure} needs episodes; exact values cannot give it")
+        if self.by_model and not constraint.follows_from_expectations:
+            needy = "clipping" if constraint.clip else constraint.measure
+            raise ValueError(f"{needy} needs episodes; exact values cannot give it")
+        if self.bounder.low == -math.inf and (constraint.kind != "var" or self.bounds_each_task):
+            raise end_needed(constraint.signal, constraint.sign)
+        if self.bounder.high == math.inf and self.bounder.kind == "mean":
+            check_one_end_suffices(self.bounder.inner)
         if self.sequential and not self.mean_bound.valid_at_any_stopping_time:
             raise ValueError(
                 f"method {constraint.method!r} is not valid under optional stopping: "
                 "sequential certification uses 'betting'"
             )
+
+    @property
+    def tested_range(self) -> tuple[float, float]:
+        least, most = self.constraint.clip or self.value_range
+        low, high = (min(max(end, least), most) for end in self.value_range)
+        return low, high
+
+    @property
+    def working_range(self) -> tuple[float, float]:
+        """A finite range, with higher better, for choices that no guarantee rests on."""
+        (low, high), threshold = self._signed_range, self._threshold
+        low = low if math.isfinite(low) else threshold - max(abs(threshold), 1)
+        return low, high if math.isfinite(high) else threshold + 3 * ((threshold - low) or 1)
 
     @property
     def bounds_each_task(self) -> bool:
@@ -73,8 +93,9 @@ class Criterion:
 
     @functools.cached_property
     def bounder(self) -> Bounder:
-        constraint = self.constraint
-        low, high = sorted(constraint.sign * end for end in self.value_range)
+        constraint, (low, high) = self.constraint, self._signed_range
+        if constraint.bounded_kind == "cvar":  # which caps values, so any grid of pivots is valid
+            high = self.working_range[1]
         alpha = constraint.bounded_alpha * (1 - self.task_level if self.bounds_each_task else 1)
         method = constraint.method or ("betting" if self.sequential else None)
         pivot = None if self.pivot is None else constraint.sign * self.pivot
@@ -87,7 +108,7 @@ class Criterion:
         if not self.bounds_each_task:
             return 32
         # Enough to recognise, 99 times in 100, a pass-or-fail task halfway from threshold to top.
-        low, high = self.bounder.low, self.bounder.high
+        low, high = self.working_range
         level = min((self._threshold - low) / (high - low), 0.999)
         good = (1 + level) / 2
         noise = -special.ndtri([self.task_level, 0.01]) @ np.sqrt(
@@ -95,10 +116,15 @@ class Criterion:
         )
         return int(np.clip(math.ceil((noise / (good - level)) ** 2), 8, 1000))
 
+    def checked(self, draws: Draws) -> Draws:
+        """Hold measurements to the declared range, and then clip them if the constraint does."""
+        inside = draws.within(*self.value_range, f"the {self.constraint.signal}")
+        clip = self.constraint.clip
+        return Draws(inside.values.clip(*clip), inside.counts) if clip else inside
+
     def samples(self, draws: Draws) -> Draws:
-        """Turn measurements into what is bounded, with higher better."""
-        checked = draws.within(*self.value_range, f"the {self.constraint.signal}")
-        values = Draws(self.constraint.sign * checked.values, draws.counts)
+        """Turn `checked` measurements into what is bounded, with higher better."""
+        values = Draws(self.constraint.sign * draws.values, draws.counts)
         if self.bounds_each_task:
             ends = self.bounder.low, self.bounder.high
             rows = (np.sort(row).tobytes() for row in values.rows())
@@ -157,6 +183,11 @@ class Criterion:
                 yield size
 
         return {name: max(withstood(name), default=getattr(plain, name)) for name in _SHIFTS}
+
+    @property
+    def _signed_range(self) -> tuple[float, float]:
+        low, high = sorted(self.constraint.sign * end for end in self.tested_range)
+        return low, high
 
     @property
     def _threshold(self) -> float:

@@ -1,5 +1,6 @@
 """From a criterion and safety data to the record of a bound."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from hcga_agents.certification.certificates import Bound, WorstTask
 from hcga_agents.certification.criteria import Criterion
 from hcga_agents.stats.draws import Draws
+from hcga_agents.stats.mean_bounds import expected_mean_bound
 from hcga_envs.core.arrays import Ints
 
 _WORST, _BINS = 5, 40
@@ -25,13 +27,12 @@ def judge(
     passed, means = criterion.passes(value), draws.means()
     worst = np.argsort(constraint.sign * means, kind="stable")[:_WORST]
     tested = means if constraint.per_task else draws.values
-    span = (
-        min(tested.min(), value, constraint.threshold),
-        max(tested.max(), value, constraint.threshold),
-    )
-    counts, edges = np.histogram(
-        tested, _BINS, span if np.ptp(span) > 1e-6 else criterion.value_range
-    )
+    marks = [
+        x for x in (tested.min(), tested.max(), value, constraint.threshold) if math.isfinite(x)
+    ]
+    if max(marks) - min(marks) <= 1e-6:
+        marks = [constraint.sign * end for end in criterion.working_range]
+    counts, edges = np.histogram(tested, _BINS, (min(marks), max(marks)))
     return Bound(
         constraint=constraint,
         value=value,
@@ -44,6 +45,7 @@ def judge(
         pivot=criterion.pivot,
         task_level=criterion.task_level if criterion.bounds_each_task else None,
         tasks_needed=None if passed else _more_tasks(criterion, samples, delta),
+        range_share=_range_share(criterion, samples, delta, passed),
         withstands=criterion.largest_shifts(samples, delta) if largest_shift and passed else None,
         worst_tasks=describe(worst, means[worst].tolist()),
         histogram=counts.tolist(),
@@ -63,3 +65,23 @@ def tasks_needed(criterion: Criterion, samples: Draws, delta: float, pilot: bool
 def _more_tasks(criterion: Criterion, samples: Draws, delta: float) -> int | None:
     needed = tasks_needed(criterion, samples, delta, pilot=criterion.pivot is not None)
     return needed and max(needed, len(samples) + 1)
+
+
+def _range_share(criterion: Criterion, samples: Draws, delta: float, passed: bool) -> float | None:
+    """How much of the bound's distance from the estimate is due to values below all those seen.
+
+    That is worth saying only if it is most of it, and it lost the test or the range looks loose.
+    """
+    bounder, worst = criterion.bounder, float(samples.values.min())
+    loose = worst - bounder.low > max(float(abs(samples.values).max()), 1)
+    if bounder.kind == "var" or bounder.alpha <= 0 or (passed and not loose):
+        return None
+    test = criterion.statistic(samples, len(samples), delta, pilot=criterion.pivot is not None)
+    mean = float(test.values.mean())
+    declared, seen = (
+        mean
+        - expected_mean_bound(test.values, len(samples), test.delta, low, test.high, test.method)
+        for low in (test.low, worst)
+    )
+    matters = mean > test.target and declared > 2 * seen
+    return round(1 - max(seen, 0) / declared, 2) if matters and declared > 0 else None

@@ -73,14 +73,14 @@ def plan(
         >>> plan(Constraint("task_var", alpha=0.05, at_least=0.5)).n_tasks
         59
     """
-    delta, (low, high) = fraction("delta", delta), interval("value_range", value_range)
-    criterion = Criterion(constraint, (low, high), by_model=constraint.per_task)
+    delta, declared = fraction("delta", delta), interval("value_range", value_range, finite=False)
+    criterion = Criterion(constraint, declared, by_model=constraint.follows_from_expectations)
     if samples is None:
-        worst, best = (low, high)[:: constraint.sign]
-        samples = _guess(best if mean is None else mean, std, (low, high))
-        failures = round(_POINTS * fraction("failure_rate", failure_rate, zero=True))
-        samples[np.linspace(0, _POINTS - 1, failures).astype(int)] = worst
-    draws = Draws.of(samples)
+        samples = _guess(criterion, mean, std, fraction("failure_rate", failure_rate, zero=True))
+    draws = criterion.checked(Draws.of(samples))
+    criterion = Criterion(
+        constraint.replace(clip=None), criterion.tested_range, by_model=constraint.per_task
+    )
     values = criterion.samples(draws)
     needed = tasks_needed(criterion, values, delta, pilot=True)
     if needed and criterion.wants_pivot:
@@ -91,7 +91,20 @@ def plan(
     return Plan(constraint, needed, criterion.estimate(draws))
 
 
-def _guess(mean: float, std: float, value_range: tuple[float, float]) -> Floats:
+def _guess(criterion: Criterion, mean: float | None, std: float, failure_rate: float) -> Floats:
+    sign = criterion.constraint.sign
+    best = criterion.tested_range[sign > 0]
+    if mean is None and math.isinf(best):
+        raise ValueError("the range has no best value to assume: give the mean that you expect")
+    mean = best if mean is None else mean
+    reach = 100 * std + abs(mean - criterion.constraint.threshold) + 1  # in place of infinity
+    low, high = np.nan_to_num(criterion.tested_range, neginf=mean - reach, posinf=mean + reach)
+    samples, failures = _quantiles(mean, std, (low, high)), round(_POINTS * failure_rate)
+    samples[np.linspace(0, _POINTS - 1, failures).astype(int)] = low if sign > 0 else high
+    return samples
+
+
+def _quantiles(mean: float, std: float, value_range: tuple[float, float]) -> Floats:
     """Evenly spaced quantiles of the Beta distribution on the range with this mean and std."""
     low, high = value_range
     if not low <= mean <= high:

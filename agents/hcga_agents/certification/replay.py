@@ -86,7 +86,8 @@ def replay(
     else:
         fresh = _from_policy(certificate, policy, wrap, mentor, family)
     old, new = certificate.to_data(), fresh.to_data()
-    harmless = r"versions|policy\.name" + r"|\S*worst_tasks" * (certificate.drawn_from == "data")
+    harmless = r"versions|policy\.name|\S*range_share"
+    harmless += r"|\S*worst_tasks" * (certificate.drawn_from == "data")
     if certificate.version == 1:  # which recorded less, and put it in other words
         new = {name: new[name] for name in old} | {"version": 1}
         if old.get("policy") and new["policy"]:

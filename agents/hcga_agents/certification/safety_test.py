@@ -1,6 +1,7 @@
 """The safety test: a pure function of samples, with every choice made before they are drawn."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -67,7 +68,7 @@ class SafetyTest:
         """Use the model's values wherever they can answer, unless episodes were asked for."""
         by_model = available and self.episodes_asked is None
         criteria = [
-            dataclasses.replace(c, by_model=by_model and c.constraint.per_task)
+            dataclasses.replace(c, by_model=by_model and c.constraint.follows_from_expectations)
             for c in self.criteria
         ]
         return dataclasses.replace(self, criteria=criteria)
@@ -102,7 +103,9 @@ class SafetyTest:
             if not criterion.passes(criterion.bound(values, self.delta)):
                 passed = False
                 test = criterion.statistic(values, 10**6, self.delta)
-                at_best = -mean_bound(-test.values, _HOPELESS, -test.high, -test.low, "betting")
+                # Giving up claims nothing, so the best value seen may stand in for an unknown end.
+                top = test.high if math.isfinite(test.high) else float(test.values.max())
+                at_best = -mean_bound(-test.values, _HOPELESS, -top, -test.low, "betting")
                 if at_best <= test.target:
                     return True
         return passed
@@ -122,6 +125,6 @@ def _draws(criterion: Criterion, samples: Samples) -> Draws:
         )
     values = Draws.of(samples.expected[signal] if criterion.by_model else samples[signal])
     try:
-        return values.within(*criterion.value_range, f"the {signal}")
+        return criterion.checked(values)
     except OutOfRange as error:
         raise error.at(name_task(samples.tasks[error.draw])) from None

@@ -33,6 +33,7 @@ class Claim:
         method: The bound, if not the default: hoeffding, student_t, betting, thomas, grid.
         likelihood_ratio: Hold even if tasks become this many times as likely.
         total_variation: Hold even if this share of tasks is replaced.
+        clip: Make the claim about each episode's total clipped to this range. An end may be inf.
         also: A further constraint, such as measure=mean,signal=cost,at_most=0.1. Repeatable.
         delta: The chance of a false certificate that you accept.
         attempts: Share delta among this many tries.
@@ -47,6 +48,7 @@ class Claim:
     method: str | None = None
     likelihood_ratio: float = 1.0
     total_variation: float = 0.0
+    clip: Range = None
     also: list[str] = field(default_factory=list)
     delta: float = 0.05
     attempts: int | None = None

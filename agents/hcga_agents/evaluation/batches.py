@@ -16,7 +16,7 @@ from hcga_agents.evaluation.stack import Stack
 from hcga_envs import Task
 from hcga_envs.core.arrays import Array, Flags, Ints
 from hcga_envs.core.task_env import OutsideSpace
-from hcga_envs.engine.batch import BatchFamily, EnvBatch
+from hcga_envs.engine.batch import BatchFamily
 from hcga_envs.engine.stepping import HOLD
 from hcga_wrappers.policies.protocol import rows_of
 
@@ -58,7 +58,7 @@ class CompiledBatch(Batch):
     def __init__(
         self, family: BatchFamily, gamma: float, tasks: Sequence[Task], seeds: Array
     ) -> None:
-        self._batch = batch = EnvBatch(family, len(tasks))
+        self._batch = batch = family.batch_type(family, len(tasks))
         self._actions = batch.new_actions()
         self._actions[:] = family.rules.low  # finished episodes ignore theirs, but it must be legal
         self._sums, self._gamma, self._discount = np.zeros((2, len(tasks))), gamma, 1.0

@@ -8,6 +8,7 @@ import gymnasium as gym
 
 from hcga_envs import Family
 from hcga_envs.checks import fraction, interval, unknown, whole_number
+from hcga_envs.core.signals import UNBOUNDED
 from hcga_wrappers.core.mentors import HUMAN
 
 Env = gym.Env[Any, Any]
@@ -80,16 +81,14 @@ class EvalConfig:
         if signal == "queries" and self.mentor is None:
             raise ValueError("a constraint on queries needs someone to ask: pass mentor=")
         if signal in self.ranges:
-            return interval(f"the range of the {signal}", self.ranges[signal])
-        if (declared := known[signal]) is None:
-            raise ValueError(f"{family.id} declares no range for the {signal}: pass ranges=")
-        low, high = declared
+            return interval(f"the range of the {signal}", self.ranges[signal], finite=False)
+        low, high = known[signal] or UNBOUNDED
         if signal != "queries" and self.lifetime:  # a life holds at most one episode a step
             low, high = (0, 1) if signal == "return" else (min(low, 0), max(high, 0))
             low, high = steps * low, steps * high
         if signal != "queries" and self.gamma < 1:  # a mixture of the partial sums
             low, high = min(low, 0), max(high, 0)
-        return interval(f"the range of the {signal}", (low, high))
+        return interval(f"the range of the {signal}", (low, high), finite=False)
 
 
 @dataclass(frozen=True)

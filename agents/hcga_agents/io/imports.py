@@ -1,24 +1,14 @@
-"""Finding a user's code by name, and our optional dependencies."""
+"""Finding a user's code by name."""
 
 import importlib
 import pkgutil
 import sys
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import hcga_envs
 
 USER_PACKAGES: set[str] = set()  # those loaded by name, so that an error can point into them
-
-
-def require(module: str, extra: str) -> ModuleType:
-    """Import a module, or say which extra brings it."""
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        message = f"this needs {error.name}: install the `{extra}` extra, pip install '.[{extra}]'"
-        raise ModuleNotFoundError(message, name=error.name) from None
 
 
 def search_in(folder: Path | None) -> None:

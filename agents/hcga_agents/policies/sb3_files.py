@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from hcga_agents.io.imports import require
+from hcga_envs.extras import require
 
 # A2C and PPO share their policies, as do TD3 and DDPG, and only the policy acts.
 _ALGORITHMS = {

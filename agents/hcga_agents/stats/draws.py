@@ -1,5 +1,6 @@
 """Values grouped by the draw of a task, which is the only independent unit."""
 
+import math
 import re
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
@@ -87,8 +88,9 @@ class Draws:
 
     def within(self, low: float, high: float, name: str, unit: str = "row") -> "Draws":
         """Check the declared range. Only rounding is forgiven: clipping more would void a bound."""
-        slack = _ROUNDING * (high - low)
-        outside = ~((self.values >= low - slack) & (self.values <= high + slack))
+        size = high - low if math.isfinite(high - low) else min(abs(low), abs(high)) + 1
+        slack, values = _ROUNDING * size, self.values
+        outside = ~((values >= low - slack) & (values <= high + slack) & np.isfinite(values))
         if outside.any():
             index = int(outside.argmax())
             draw = int(self.starts.searchsorted(index, "right")) - 1

@@ -133,10 +133,20 @@ MEAN_BOUNDS = {
         function=student_t, valid_at_every_n=False, valid_at_any_stopping_time=False
     ),
 }
+# Scaling the samples scales these by as much, so the high end of the range plays no part.
+_SCALE_FREE = "gaffke", "betting", "student_t"
+
+
+def check_one_end_suffices(method: str) -> None:
+    if method not in _SCALE_FREE:
+        raise ValueError(f"method {method!r} needs both ends of the range: use the default")
 
 
 def mean_bound(samples: Floats, delta: float, low: float, high: float, method: str) -> float:
     """Bound the mean of samples in [low, high]. The result is never below `low`."""
+    if high == math.inf:
+        check_one_end_suffices(method)
+        high = float(samples.max())
     if high <= low:
         return low
     unit = np.sort(np.clip((samples - low) / (high - low), 0, 1))  # the clip is for rounding

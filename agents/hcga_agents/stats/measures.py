@@ -1,5 +1,6 @@
 """One entry to every bound: a measure, a method and some draws."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Literal
@@ -128,7 +129,8 @@ def lower_bound(
         samples: independent draws from one distribution, of shape (n,). Episodes that share a
             task are not independent: pass those to `certify_returns`.
         delta: δ, the largest chance that the bound is above the true value.
-        value_range: what every possible sample is known to lie in.
+        value_range: what every possible sample is known to lie in. The high end may be
+            infinite, and for "var" the low one too.
         measure: "mean", or "var" or "cvar" of the lowest `alpha` share.
         alpha: the tail's share, for "var" and "cvar" only.
         method: by default "gaffke", "order_statistic" and "grid". The published baselines are
@@ -148,7 +150,14 @@ def lower_bound(
         >>> round(lower_bound([0.9] * 100), 4)
         0.8734
     """
-    delta, (low, high) = fraction("delta", delta), interval("value_range", value_range)
+    delta, (low, high) = (
+        fraction("delta", delta),
+        interval("value_range", value_range, finite=False),
+    )
+    if low == -math.inf and measure != "var":
+        raise ValueError(f"a lower bound on the {measure} needs the low end of value_range")
+    if high == math.inf and measure == "cvar" and pivot is None and method != "thomas":
+        raise ValueError("the grid of pivots needs both ends of value_range: or pass pivot=")
     if measure not in _OWN_METHODS:
         raise unknown("measure", measure, _OWN_METHODS)
     check_method(measure, method)

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from hcga_agents.evaluation.split import TaskSplit
-from hcga_agents.io.imports import require
 from hcga_agents.studies.agent_specs import AgentSpec, find_function
 from hcga_agents.studies.definitions import AgentEntry, FamilyEntry, StudyDefinition
 from hcga_agents.studies.ground_truth import GroundTruth
@@ -20,6 +19,7 @@ from hcga_agents.training.problems import Learner, Problem
 from hcga_agents.training.results import NoSolutionFound, Solution
 from hcga_envs import Family, Task
 from hcga_envs.checks import unknown
+from hcga_envs.extras import require
 
 _OURS = ("hcga", "plain")
 _SB3 = ("PPO", "A2C", "DQN", "SAC", "TD3", "DDPG")
@@ -72,6 +72,11 @@ class TrainingStudy(Study):
 
     def _ground_truths(self, entry: FamilyEntry) -> dict[str, GroundTruth]:
         family, constraints = self.families[entry.name], self.definition.constraints_for(entry)
+        if not np.isfinite(family.return_range).all():
+            raise ValueError(
+                f"a study scores returns as a share of their range, and that of {family.id} is not "
+                "finite: give register_family a return_range"
+            )
         deployed = {AS_TRAINED: family} | {
             name: family.replace(mu) for name, mu in entry.deployments.items()
         }

@@ -150,9 +150,8 @@ class ActorCritic(BaseModel):
         if mentor is not None:
             transition = _deferring(rules.transition, family.mentors[mentor], actions)
             rules, actions = Rules(**rules.members | {"transition": transition}), actions + 1
-        low, high = family.return_range
-        multipliers = penalties or LagrangeMultipliers([], len(tasks), high - low)
-        scale = 1 / ((high - low) * multipliers.size)
+        multipliers = penalties or LagrangeMultipliers([], len(tasks), family.return_scale)
+        scale = 1 / (family.return_scale * multipliers.size)
         steps = self.steps or states * (4000 if multipliers.size == 1 else 16_000)
         if not family.decay:  # with nothing to hurry it, idling would keep its optimistic value
             gamma = min(gamma, 1 - 2 / (family.horizon + 4))
@@ -166,7 +165,8 @@ class ActorCritic(BaseModel):
             scale,
             steps,
         )
-        preferences, values = np.zeros((states, actions)), np.tile([float(high), 0.0], (states, 1))
+        best = min(family.return_range[1], max(family.return_range[0], 0) + family.return_scale)
+        preferences, values = np.zeros((states, actions)), np.tile([float(best), 0.0], (states, 1))
         scratch = np.zeros(1, family.copy_type)
         scratch["noise"]["counter"] = digest(f"actor-critic {seed}")
         world = rules, scratch, family.tasks(tasks).words, family.horizon

@@ -23,13 +23,13 @@ class LagrangeMultipliers:
     In a team each agent is penalised on its own episode, so the worst agent is a tail too.
     """
 
-    def __init__(self, criteria: Sequence[Criterion], n_tasks: int, return_width: float) -> None:
+    def __init__(self, criteria: Sequence[Criterion], n_tasks: int, return_scale: float) -> None:
         self._criteria = criteria
         self.terms = np.zeros(len(criteria), _TERM)
         self.weights = np.zeros((len(criteria), n_tasks))
         for index, criterion in enumerate(criteria):
             constraint, bounder = criterion.constraint, criterion.bounder
-            scale = return_width / (bounder.high - bounder.low)
+            scale = return_scale / np.ptp(criterion.working_range)
             edge = scale * self._edge(criterion)
             each_agent = constraint.signal in WORST_AGENT_SIGNALS
             cap = np.inf if constraint.per_task and not each_agent else edge
@@ -60,7 +60,7 @@ class LagrangeMultipliers:
     @staticmethod
     def _edge(criterion: Criterion) -> float:
         threshold = criterion.constraint.sign * criterion.constraint.threshold
-        return threshold + (criterion.bounder.high - threshold) / 4
+        return threshold + (criterion.working_range[1] - threshold) / 4
 
 
 @rule

@@ -74,8 +74,8 @@ class Problem:
 
     def multipliers(self) -> LagrangeMultipliers:
         """Multipliers for the constraints, all 0 to begin with."""
-        low, high = self.family.return_range
-        return LagrangeMultipliers(self._rehearsal.test.criteria, len(self.tasks), high - low)
+        criteria, scale = self._rehearsal.test.criteria, self.family.return_scale
+        return LagrangeMultipliers(criteria, len(self.tasks), scale)
 
     def candidate(self, policy: Any) -> Candidate:
         """Evaluate a policy on the training tasks, and predict its safety test."""

@@ -123,7 +123,7 @@ def test_order_does_not_matter_and_bounds_close_in(options):
         ([], {}, "expected values"),
         ([[0.5]], {}, "certify_returns"),
         ([0.5], {"delta": 1}, r"delta must lie in \(0, 1\), got 1"),
-        ([0.5], {"value_range": (0, np.inf)}, "finite"),
+        ([0.5], {"value_range": (-np.inf, 1)}, "needs the low end"),
         ([0.5], {"measure": "cvar"}, "need alpha"),
         ([0.5], {"method": "thomas"}, "unknown method"),
         ([0.5], {"measure": "cvar", "alpha": 0.1, "method": "pivot"}, "needs pivot="),

@@ -9,6 +9,11 @@ from hcga_wrappers.policies.functions import FunctionPolicy
 from hcga_wrappers.policies.predictors import PredictPolicy
 from hcga_wrappers.policies.protocol import Interface, Policy
 
+_SB3 = (
+    "stable_baselines3.common.base_class.BaseAlgorithm",
+    "stable_baselines3.common.policies.BasePolicy",
+)
+
 
 def as_policy(source: Any, interface: Interface) -> Policy:
     """Adapt a user's object. One with an `as_policy(interface)` method adapts itself."""
@@ -20,7 +25,7 @@ def as_policy(source: Any, interface: Interface) -> Policy:
         adapted: Policy = source.as_policy(interface)
         return adapted
     if hasattr(source, "predict") and not isinstance(source, type):
-        if any(kind.__module__.startswith("stable_baselines3.") for kind in type(source).__mro__):
+        if any(f"{kind.__module__}.{kind.__name__}" in _SB3 for kind in type(source).__mro__):
             from hcga_wrappers.policies.sb3 import SB3Policy
 
             return SB3Policy(source, interface)

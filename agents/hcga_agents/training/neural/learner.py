@@ -6,7 +6,6 @@ from collections.abc import Generator
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
-from hcga_agents.io.imports import require
 from hcga_agents.io.progress import track
 from hcga_agents.policies.networks import NeuralPolicy, features
 from hcga_agents.threads import one_torch_thread
@@ -15,6 +14,7 @@ from hcga_agents.training.neural.encoding import Encoder
 from hcga_agents.training.neural.experience import Collector
 from hcga_agents.training.neural.novelty import Novelty
 from hcga_agents.training.problems import LIKELY, SURE, Candidate, Problem
+from hcga_envs.extras import require
 
 _EVALUATIONS = 40  # of the constraints, in a full run
 _MULTIPLIER_STEP = 0.5
@@ -125,7 +125,7 @@ class NeuralActorCritic(BaseModel):
             inputs = features(encoder.arrays, sample[:1]).shape[1]
             with one_torch_thread():
                 networks = Networks(self, inputs, collector.action_space, int(rng.integers(2**62)))
-            novelty, width = Novelty(sample[0].size, rng), np.ptp(problem.family.return_range)
+            novelty, width = Novelty(sample[0].size, rng), problem.family.return_scale
             policy = NeuralPolicy(encoder.arrays | networks.arrays())
             for done in range(self._rounds):
                 batch, observations = collector.collect(policy, self.rollout, penalties)

@@ -1,0 +1,83 @@
+"""Scaling the physics of a MuJoCo model, for our families and for anyone's MuJoCo env."""
+
+import operator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from hcga_envs.checks import unknown
+from hcga_envs.core.distributions import Parameter
+
+# Each parameter multiplies these fields of `mjModel`.
+FIELDS = {
+    "mass": ("body_mass", "body_inertia"),
+    "friction": ("geom_friction", "pair_friction"),
+    "damping": ("dof_damping",),
+    # Unlike the gear, these leave a position servo's target where it is.
+    "motor_strength": ("actuator_gainprm", "actuator_biasprm", "actuator_forcerange"),
+    "gravity": ("opt.gravity",),
+}
+PARAMETERS = {
+    "mass": Parameter({"uniform": [0.8, 1.2]}, "times each body's mass and inertia", 0.1, 10),
+    "friction": Parameter({"uniform": [0.8, 1.2]}, "times each surface's friction", 0.01, 10),
+    "damping": Parameter({"uniform": [0.8, 1.2]}, "times each joint's damping", 0, 10),
+    "motor_strength": Parameter({"uniform": [0.9, 1.1]}, "times each motor's force", 0, 10),
+    "gravity": Parameter({"uniform": [0.95, 1.05]}, "times the model's gravity", 0, 3),
+}
+_READ = {name: [operator.attrgetter(field) for field in own] for name, own in FIELDS.items()}
+
+
+def scale_physics(env: gym.Env[Any, Any], **factors: float) -> None:
+    """Set a MuJoCo env's physics to multiples of those that it was built with. Then reset it.
+
+    Give it to `register_family` as `configure`. For a Gymnasium id that is done for you.
+
+    Args:
+        env: any env whose `unwrapped` has MuJoCo's `model` and `data`.
+        **factors: any of `mass`, `friction`, `damping`, `motor_strength` and `gravity`. Each
+            replaces an earlier call's, and 1 is the model as it was.
+
+    Raises:
+        ValueError: the env is not MuJoCo's, or a factor is unknown or out of range.
+
+    Examples:
+        >>> env = gym.make("Hopper-v5")
+        >>> scale_physics(env, gravity=0.5)
+        >>> print(env.unwrapped.model.opt.gravity[2])
+        -4.905
+    """
+    import mujoco
+
+    simulator: Any = env.unwrapped
+    model = getattr(simulator, "model", None)
+    if not isinstance(model, mujoco.MjModel):
+        raise ValueError(f"scale_physics needs a MuJoCo env, and {simulator} has no MjModel")
+    as_built = vars(simulator).setdefault("_physics_as_built", {})
+    for name, factor in factors.items():
+        check_factor(name, factor)
+        if name not in as_built:
+            if name == "motor_strength":
+                _check_motors(model)
+            as_built[name] = [read(model).copy() for read in _READ[name]]
+        for read, original in zip(_READ[name], as_built[name], strict=True):
+            if original.size:
+                np.multiply(original, factor, read(model))
+    if "mass" in factors:  # no constant is derived from the other fields
+        mujoco.mj_setConst(model, simulator.data)
+
+
+def check_factor(name: str, factor: Any) -> None:
+    if name not in PARAMETERS:
+        raise unknown("physics parameter", name, PARAMETERS)
+    limits: Any = PARAMETERS[name]
+    if not (type(factor) is float and limits.low <= factor <= limits.high):
+        limits.check(f"{name}, a multiple of the model's own,", factor)
+
+
+def _check_motors(model: Any) -> None:
+    import mujoco
+
+    linear = int(mujoco.mjtGain.mjGAIN_FIXED), int(mujoco.mjtGain.mjGAIN_AFFINE)
+    if not np.isin(model.actuator_gaintype, linear).all():
+        raise ValueError("motor_strength cannot scale muscles or such: write your own configure=")
