@@ -2,10 +2,12 @@
 
 import contextlib
 import copyreg
+import io
 import pickle
 import pkgutil
 import random
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -73,12 +75,30 @@ def dumps(value: Any) -> bytes:
 def _reduce(part: Any) -> tuple[Any, ...] | None:
     if isinstance(part, _GENERATORS) and (name := _global_name(part)):
         return _global_or_copy, (name, pickle.dumps(part))  # still one object in a worker
+    if torch := sys.modules.get("torch"):  # these two can be saved, but not pickled
+        if isinstance(part, torch.jit.ScriptModule):
+            return _load_torch, ("jit", _save_torch(torch.jit, part))
+        if isinstance(part, torch.export.ExportedProgram):
+            return _load_torch, ("export", _save_torch(torch.export, part))
     models = getattr(sys.modules.get("stable_baselines3.common.base_class"), "BaseAlgorithm", ())
     if not isinstance(part, models):
         return None
-    state = vars(part) | dict.fromkeys(_NEEDED_ONLY_TO_LEARN)
+    from hcga_wrappers.policies.sb3 import FRAMES, frames_of
+
+    state = vars(part) | dict.fromkeys(_NEEDED_ONLY_TO_LEARN) | {FRAMES: frames_of(part)}
     state["env"] = state.get("_vec_normalize_env")  # which pickles without its envs
     return copyreg.__newobj__, (type(part),), state  # type: ignore[attr-defined]
+
+
+def _save_torch(package: Any, network: Any) -> bytes:
+    with warnings.catch_warnings(action="ignore"):  # of torch's own deprecations
+        package.save(network, file := io.BytesIO())
+    return file.getvalue()
+
+
+def _load_torch(package: str, saved: bytes) -> Any:
+    with warnings.catch_warnings(action="ignore"):
+        return getattr(require("torch", "torch"), package).load(io.BytesIO(saved))
 
 
 def _global_name(value: Any) -> str | None:

@@ -64,6 +64,7 @@ def certify(
     family: str | None = None,
     *,
     normalizer: Path | None = None,
+    frame_stack: int | None = None,
     claim: Claim | None = None,
     world: World | None = None,
     running: Running | None = None,
@@ -78,10 +79,12 @@ def certify(
     """Test a policy on fresh tasks, or test logged returns.
 
     Args:
-        policy: A file of ours, a Stable-Baselines3 zip (which runs code, so trust it), or
-            module:name.
+        policy: A file of ours, an ONNX model, a Stable-Baselines3 zip, a torch file (.pt2, .pt),
+            or module:name. Zips and torch files run code as they load, so trust them.
         family: An id from `hcga list`.
-        normalizer: The VecNormalize file that was saved with a zip. It runs code too.
+        normalizer: The VecNormalize file that was saved with a zip. It runs code too. By default,
+            that of its RL Zoo run.
+        frame_stack: The size of a zip's VecFrameStack. By default, as its RL Zoo run says.
         value_range: What every possible return lies in. By default the family's, or 0 1 for a log.
         cost_range: The same for cost.
         query_range: The same for queries.
@@ -97,7 +100,7 @@ def certify(
     ranges = {signal: ends for signal, ends in declared.items() if ends}
     with optional_folder(out, [CERTIFICATE, PAGE]) as folder:
         if logged and logged.returns:
-            if policy or family or normalizer or world or running:
+            if policy or family or normalizer or frame_stack or world or running:
                 raise ValueError(
                     "--returns tests logged data: leave out the policy and its options"
                 )
@@ -121,9 +124,11 @@ def certify(
             running = running or Running()
             saved = Path(policy) if Path(policy).exists() else policy
             again = options.replay_options(family, saved, running.wrap, running.mentor)
-            again["normalizer"] = normalizer
+            again |= {"normalizer": normalizer, "frame_stack": frame_stack}
+            if Path(policy).suffix in (".pt", ".pth"):  # a pickle may name a module of this folder
+                again["modules_in"] = Path.cwd()
             certificate = hcga_agents.certify(
-                _load_policy(policy, normalizer),
+                _load_policy(policy, normalizer, frame_stack),
                 built := (world or World()).family(family),
                 constraints,
                 delta=claim.level(),
@@ -148,6 +153,7 @@ def replay(
     *,
     policy: str | None = None,
     normalizer: Path | None = None,
+    frame_stack: int | None = None,
     wrap: str | None = None,
     mentor: str | None = None,
     load: str | None = None,
@@ -161,6 +167,7 @@ def replay(
         certificate: The file, or the folder that holds it.
         policy: As for certify. By default, the policy saved beside the certificate.
         normalizer: As for certify.
+        frame_stack: As for certify.
         wrap: As for certify.
         mentor: As for certify, if it is your own.
         load: A module to import first, if it registers the family.
@@ -183,7 +190,7 @@ def replay(
     ranges = {bound.constraint.signal: bound.value_range for bound in recorded.bounds}
     result = hcga_agents.replay(
         recorded,
-        _load_policy(policy, normalizer) if policy else None,
+        _load_policy(policy, normalizer, frame_stack) if policy else None,
         mentor=_load_mentor(mentor),
         wrap=load_object(wrap) if wrap else None,
         **(logged.read(ranges) if logged and logged.returns else {}),
@@ -250,17 +257,14 @@ def _load_mentor(name: str | None) -> Any:
     return _load_policy(name) if name and options.is_code_or_file(name) else name
 
 
-def _load_policy(name: str, normalizer: Path | None = None) -> Any:
+def _load_policy(name: str, normalizer: Path | None = None, frame_stack: int | None = None) -> Any:
     from hcga_agents import load_policy
-    from hcga_agents.policies.sb3_files import load_sb3
 
-    path = Path(name) / POLICY if Path(name).is_dir() else Path(name)
-    if path.is_file() and path.suffix == ".zip":
-        return load_sb3(path, normalizer)
-    if normalizer:
-        raise ValueError("--normalizer goes with a Stable-Baselines3 zip")
-    if path.is_file():
-        return load_policy(path)
+    if Path(name).exists():
+        search_in(None)  # a pickle names its classes' modules
+        return load_policy(name, trusted=True, normalizer=normalizer, frame_stack=frame_stack)
     if ":" not in name:
-        raise ValueError(f"there is no file {path}: give a saved policy, an SB3 zip or module:name")
+        raise ValueError(f"there is no file {name}: give a saved policy or module:name")
+    if normalizer or frame_stack is not None:
+        raise ValueError("--normalizer and --frame-stack go with a Stable-Baselines3 zip")
     return load_object(name)

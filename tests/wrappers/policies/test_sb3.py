@@ -9,7 +9,7 @@ from sb3_contrib import MaskablePPO, RecurrentPPO
 from scipy import stats
 from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import VecExtractDictObs, VecNormalize
 
 import hcga_envs
 from habits import register
@@ -41,6 +41,11 @@ class Echo(gym.Env):
 
 
 ECHO = register(Echo, return_range=(-1, 1))
+
+
+def keyed_echo():
+    space = gym.spaces.Dict(x=Echo.observation_space)
+    return gym.wrappers.TransformObservation(Echo(), lambda obs: {"x": obs}, space)
 
 
 def returns(samples):
@@ -155,7 +160,7 @@ def test_a_saved_off_policy_model_is_refused_only_if_it_was_normalised(tmp_path)
             "observation space",
         ),
         (lambda: gym.wrappers.TransformAction(Echo(), abs, None), "behind TransformAction"),
-        (lambda: VecFrameStack(make_vec_env(Echo), 2), "VecFrameStack"),
+        (lambda: VecExtractDictObs(make_vec_env(keyed_echo), "x"), "behind VecExtractDictObs"),
     ],
 )
 def test_a_model_for_other_spaces_is_refused(trained_on, message):

@@ -2,6 +2,7 @@
 
 import abc
 import copy
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -67,7 +68,7 @@ class _Agents(Policy):
         self._agents[row].observe(*step, **({"queried": queried} if self._asks_who else {}))
 
     def _act_of(self, agent: Any) -> Callable[..., Any]:
-        return with_action_rule(getattr(agent, "act", agent), self._deterministic)
+        return with_action_rule(agent.act if has_act(agent) else agent, self._deterministic)
 
     def _check_first_use(self, interface: Interface) -> None:
         check_nothing_is_kept(
@@ -138,8 +139,17 @@ class AgentPolicy(_Agents):
         return self._only
 
 
+def has_act(source: Any) -> bool:
+    """Whether it has an `act` that chooses actions. Many a torch module's is its activation."""
+    return hasattr(source, "act") and not (
+        hasattr(source, "forward")
+        and hasattr(source, "modules")
+        and not inspect.ismethod(source.act)
+    )
+
+
 def is_agent(source: Any) -> bool:
-    acts = hasattr(source, "act") or (callable(source) and hasattr(source, "reset"))
+    acts = has_act(source) or (callable(source) and hasattr(source, "reset"))
     return acts and not isinstance(source, type)
 
 

@@ -1,4 +1,4 @@
-"""A Stable-Baselines3 or sb3-contrib model, with the normaliser that it was trained under."""
+"""A Stable-Baselines3 or sb3-contrib model, with its normaliser and its frame stack."""
 
 import copy
 import operator
@@ -16,11 +16,17 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from hcga_envs.core.arrays import Array
 from hcga_envs.core.reachable import is_library, reachable
 from hcga_wrappers.policies import signatures
+from hcga_wrappers.policies.frame_stacks import FrameStack, fits_shape
+from hcga_wrappers.policies.networks import check_masks
 from hcga_wrappers.policies.predictors import PredictPolicy
 from hcga_wrappers.policies.protocol import Interface, sample_rows, torch_hash, uniforms
 
+# Attributes in which a model without its env keeps its stack's size and its wrappers' names.
+FRAMES, WRAPPERS = "_hcga_frames", "_hcga_wrappers"
+
 _UNDERSTOOD = (
     vec_env.VecCheckNan,
+    vec_env.VecFrameStack,
     vec_env.VecMonitor,
     vec_env.VecNormalize,
     vec_env.VecTransposeImage,
@@ -36,7 +42,7 @@ _HARMLESS = gym.wrappers.ClipAction, gym.wrappers.FlattenObservation
 
 
 class SB3Policy(PredictPolicy):
-    """Adds what `predict` leaves to its caller: normalising, masking and redrawing gSDE's noise.
+    """Adds what `predict` leaves to its caller: normalising, stacking, masking and gSDE's noise.
 
     A sampled action takes its noise from its own episode's seed, and not from torch's generator.
     """
@@ -45,14 +51,24 @@ class SB3Policy(PredictPolicy):
         super().__init__(model, interface)
         self._network = network = getattr(model, "policy", model)
         self._actor = getattr(network, "actor", network)
-        self._normalizer = _normalizer_for(model, interface)
-        self.preprocessing = self._normalizer and "its VecNormalize statistics"
-        _check_spaces(model, interface)
-        if signatures.names(model.predict, "action_masks") and not interface.has_masks:
+        _check_wrappers(model, interface)
+        own, given = model.observation_space, interface.observation_space
+        self._stack = FrameStack.between(given, own, frames_of(model))
+        self._stacks_first = bool(self._stack) and not _takes(_own_normalizer(model), given)
+        self._normalizer = _normalizer_for(model, interface, self._stacks_first)
+        steps = [self._normalizer and "its VecNormalize statistics", self._stack]
+        ordered = filter(None, steps[::-1] if self._stacks_first else steps)
+        self.preprocessing = " and then ".join(map(str, ordered)) or None
+        self.has_memory = self.has_memory or self._stack is not None
+        _check_spaces(model, interface, self._stack.space if self._stack else given)
+        if not (self._stack or _takes(self._normalizer, given, broadcast=True)):
             raise ValueError(
-                f"{self.name} acts under action masks, but the env has no action_masks(): "
-                "add it with wrap=, as in training"
+                f"the VecNormalize statistics are for {self._normalizer.observation_space}, but "
+                f"the env has {given}: give those of this model, and if wrap= stacks frames, "
+                "leave that to the model"
             )
+        if signatures.names(model.predict, "action_masks"):
+            check_masks(self.name, interface)
         self._redraws = not interface.deterministic and getattr(self._actor, "use_sde", False)
         self._uses_seeds = not (interface.deterministic or self._redraws) and is_library(
             getattr(getattr(self._actor, "action_dist", None), "__module__", "__main__")
@@ -64,17 +80,24 @@ class SB3Policy(PredictPolicy):
 
     @property
     def sha256(self) -> str | None:
-        return torch_hash(self._network, **_statistics(self._normalizer))
+        frames = {"frame stack": np.array(self._stack.n, np.int64)} if self._stack else {}
+        return torch_hash(self._network, **_statistics(self._normalizer), **frames)
 
     def reset(self, seeds: Array) -> None:
         super().reset(seeds)
         self._seeds = seeds
+        if self._stack:
+            self._stack.clear()
         if self._redraws:
             self._actor.reset_noise(len(seeds))
 
     def _predict(self, observations: Any, masks: Array | None) -> Any:
+        if self._stack and self._stacks_first:
+            observations = self._stack.push(observations)
         if self._normalizer is not None:
             observations = self._normalizer.normalize_obs(observations)
+        if self._stack and not self._stacks_first:
+            observations = self._stack.push(observations)
         if not self._uses_seeds:
             return super()._predict(observations, masks)
         self._actor.action_dist.sample = self._sample
@@ -107,29 +130,68 @@ class SB3Policy(PredictPolicy):
         return torch.as_tensor(np.stack(list(chosen), axis=1))
 
 
-def _normalizer_for(model: Any, interface: Interface) -> Any:
+def frames_of(model: Any) -> int:
+    """How many frames a model was trained on: as its env shows, or as was noted without one."""
+    layer = vars(model).get("env")
+    while layer is not None and not isinstance(layer, vec_env.VecFrameStack):
+        layer = vars(layer).get("venv")
+    return int(getattr(model, FRAMES, 1) if layer is None else layer.stacked_obs.n_stack)
+
+
+def _check_wrappers(model: Any, interface: Interface) -> None:
+    if interface.wrappers or not isinstance(model, BaseAlgorithm):
+        return
+    present = {kind.__name__ for kind in interface.layers}
+    missing = [n for n in getattr(model, WRAPPERS, ()) if n.rpartition(".")[2] not in present]
+    if layer := _left_out(model.get_env(), interface):
+        missing.append(type(layer).__name__)
+    if missing:
+        raise ValueError(
+            f"the model was trained behind {' and '.join(missing)}, which a test would leave out: "
+            "put it on one env with wrap=, or if it changes nothing, pass wrap=lambda env: env"
+        )
+
+
+def _own_normalizer(model: Any) -> Any:
+    normalizer = model.get_vec_normalize_env() if isinstance(model, BaseAlgorithm) else None
+    return normalizer if normalizer is not None and normalizer.norm_obs else None
+
+
+def _takes(normalizer: Any, space: Any, broadcast: bool = False) -> bool:
+    """Whether the statistics, if there are any, have the shape of these observations."""
+    if normalizer is None:
+        return True
+    own = normalizer.obs_rms
+    if isinstance(own, dict) != isinstance(space, spaces.Dict):
+        return False
+    pairs = [(own[k], space.get(k)) for k in own] if isinstance(own, dict) else [(own, space)]
+    for moments, part in pairs:
+        mine, theirs = moments.mean.shape, getattr(part, "shape", None) or ()
+        spreads = all(a in (1, b) for a, b in zip(mine[::-1], theirs[::-1], strict=False))
+        if not (mine == theirs or (broadcast and spreads and len(mine) <= len(theirs))):
+            return False
+    return True
+
+
+def _normalizer_for(model: Any, interface: Interface, stacks_first: bool) -> Any:
     """Return a frozen copy of the model's VecNormalize, unless the wrappers do its work."""
     if not isinstance(model, BaseAlgorithm):
         return None
     wrapped = _changes_observations(interface)
-    if not interface.wrappers and (layer := _left_out(model.get_env(), interface)):
-        raise ValueError(
-            f"the model was trained behind {type(layer).__name__}, which a test would leave out: "
-            "put it on one env with wrap=, or if it changes nothing, pass wrap=lambda env: env"
-        )
     normalizer = model.get_vec_normalize_env()
     if normalizer is None:
         if _was_normalized(model) and not wrapped:
             raise ValueError(
                 "this model was trained under VecNormalize, whose statistics its file leaves out: "
-                "load it with env=VecNormalize.load(path, envs), or give --normalizer FILE. "
+                "load it with load_policy(path, normalizer=FILE), or give --normalizer FILE. "
                 "If only rewards were normalised, pass model.policy"
             )
         return None
     if not normalizer.norm_obs:
         return None
     normalizer = frozen_copy(normalizer)
-    return None if wrapped and _already_applied(normalizer, interface) else normalizer
+    applied = wrapped and not stacks_first and _already_applied(normalizer, interface)
+    return None if applied else normalizer
 
 
 def _left_out(layer: Any, interface: Interface) -> Any:
@@ -221,18 +283,18 @@ def _flat(observation: Any) -> Array:
     return np.concatenate([np.ravel(part) for part in parts])
 
 
-def _check_spaces(model: Any, interface: Interface) -> None:
+def _check_spaces(model: Any, interface: Interface, shown: gym.Space[Any]) -> None:
     if not _same_actions(model.action_space, interface.action_space):
         name, own, given = "action", model.action_space, interface.action_space
-    elif not _fits(
-        model.observation_space, interface.observation_space, _changes_observations(interface)
-    ):
+    elif not _fits(model.observation_space, shown, _changes_observations(interface)):
         name, own, given = "observation", model.observation_space, interface.observation_space
     else:
         return
     raise ValueError(
         f"the model was trained with the {name} space {own}, but the env has {given}: "
         "pass the wrappers of its training as wrap="
+        + ", or load it with frame_stack= if it had a VecFrameStack"
+        * (name == "observation")
     )
 
 
@@ -250,9 +312,9 @@ def _fits(own: gym.Space[Any], given: gym.Space[Any], any_limits: bool) -> bool:
         return own.keys() == given.keys() and all(_fits(own[k], given[k], any_limits) for k in own)
     if not (isinstance(own, spaces.Box) and isinstance(given, spaces.Box)):
         return own == given
-    if given.dtype == np.uint8:  # an image, which SB3 may have turned to put its channels first
-        return own.shape in (given.shape, (*given.shape[-1:], *given.shape[:-1]))
-    if own.shape != given.shape:
+    if not fits_shape(own, given):
         return False
+    if given.dtype == np.uint8:
+        return True
     mine, theirs = (np.clip([each.low, each.high], -1e30, 1e30) for each in (own, given))
     return any_limits or bool(np.allclose(mine, theirs))
