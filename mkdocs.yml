@@ -17,6 +17,7 @@ nav:
   - Certificates:
       - certificates.md
       - certifying.md
+      - policies.md
       - logs.md
       - training.md
       - bounds.md
