@@ -7,9 +7,9 @@ from .core.family import Family
 from .core.tabular import TabularModel
 from .core.tasks import Task
 from .engine.compiled_family import CompiledFamily
-from .external.factory_family import define_family, register_family
+from .external.factory_family import define_family
 from .external.mujoco_physics import scale_physics
-from .registry import broken_plugins, families, family, register
+from .registry import broken_plugins, families, family, register, register_family
 from .teams.factory_team import register_parallel_family
 
 __all__ = [

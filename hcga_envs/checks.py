@@ -39,14 +39,14 @@ def interval(name: str, value: Any, *, finite: bool = True) -> tuple[float, floa
     return low, high
 
 
-def unknown(kind: str, name: object, known: Iterable[str]) -> ValueError:
+def unknown(kind: str, name: object, known: Iterable[str], near: Iterable[str] = ()) -> ValueError:
     """Build the error for a name that is not among `known`, suggesting the nearest.
 
     >>> unknown("parameter", "slpi", ["slip", "density"])
     ValueError("unknown parameter 'slpi'; did you mean 'slip'? Choose from: slip, density")
     """
     names = list(known)
-    nearest = difflib.get_close_matches(str(name), names, n=1)
+    nearest = difflib.get_close_matches(str(name), [*names, *near], n=1)
     hint = f"; did you mean {nearest[0]!r}?" if nearest else "."
     return ValueError(f"unknown {kind} {name!r}{hint} Choose from: {', '.join(names) or 'none'}")
 

@@ -60,7 +60,7 @@ def check_family(
     display: a render mode that cannot work on this machine is skipped.
 
     Args:
-        family_id: the id that the family was registered under.
+        family_id: the id that the family was registered under, or any Gymnasium id.
         steps: the length of each trial run. Runs that check ranges go on to an episode's end.
         context: how worker processes start. "spawn" is the strictest, and needs a script to
             guard its work with `if __name__ == "__main__"`.
@@ -98,10 +98,12 @@ class _Subject:
     context: str | None
 
     def make(self, **settings: Any) -> Any:
-        return gym.make(self.family.id, **self.kwargs, **settings)
+        return gym.make(registry.spec_of(self.family.id), **self.kwargs, **settings)
 
     def make_vec(self, **settings: Any) -> "closing[Any]":
-        return closing(gym.make_vec(self.family.id, _COPIES, **self.kwargs, **settings))
+        return closing(
+            gym.make_vec(registry.spec_of(self.family.id), _COPIES, **self.kwargs, **settings)
+        )
 
     def actions(self, space: gym.Space[Any]) -> list[Any]:
         space = copy.deepcopy(space)

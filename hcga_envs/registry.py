@@ -2,13 +2,15 @@
 
 import pkgutil
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
 from hcga_envs.checks import one_line, unknown, whole_number
 from hcga_envs.core.ids import DEFINITIONS
+from hcga_envs.core.signals import UNBOUNDED
 from hcga_envs.pickling import CloudpickleWrapper
 from hcga_envs.plugins import BrokenPlugin, Plugin, discover
 
@@ -17,7 +19,14 @@ if TYPE_CHECKING:
 
 _ENV_SETTINGS = ("split", "task", "episodes_per_task", "render_mode")
 _VECTOR_SETTINGS = (*_ENV_SETTINGS, "autoreset_mode", "threads")
-_REGISTER_IT = ". Make one with hcga_envs.register_family(new_id, env_id, return_range=(low, high))"
+_REGISTER_IT = ". Pass its Gymnasium id, or give hcga_envs.register_family a function that makes it"
+# Our envs check order and actions themselves, faster than Gymnasium's wrappers do.
+_ENTRY: dict[str, Any] = {
+    "entry_point": f"{__name__}:make_env",
+    "vector_entry_point": f"{__name__}:make_vector_env",
+    "order_enforce": False,
+    "disable_env_checker": True,
+}
 
 # Something that builds a family from `mu` and options, or "module:name" of such a thing.
 Definition = Callable[..., "Family"] | str
@@ -63,16 +72,65 @@ def register(family_id: str, definition: Definition) -> None:
         raise ValueError(f"the id {family_id!r} is already registered: choose another")
     if not (callable(definition) or (isinstance(definition, str) and definition.count(":") == 1)):
         raise ValueError(f"expected a family class or its 'module:name', got {definition!r:.60}")
-    # Our envs check order and actions themselves, faster than Gymnasium's wrappers do.
-    gym.register(
-        family_id,
-        entry_point=f"{__name__}:make_env",
-        vector_entry_point=f"{__name__}:make_vector_env",
-        order_enforce=False,
-        disable_env_checker=True,
-        kwargs={"family_id": _Ticket(family_id, definition)},
-    )
+    gym.register(family_id, **_ENTRY, kwargs={"family_id": _Ticket(family_id, definition)})
     DEFINITIONS[family_id] = definition
+
+
+def register_family(
+    family_id: str,
+    make_env: Callable[..., gym.Env[Any, Any]] | str,
+    mu: Mapping[str, Any] | None = None,
+    *,
+    configure: Callable[..., Any] | None = None,
+    return_range: tuple[float, float] = UNBOUNDED,
+    cost_range: tuple[float, float] | None = None,
+    horizon: int | None = None,
+    cost: Callable[..., float] | None = None,
+    mentors: Mapping[str, Callable[..., Any]] | None = None,
+    named_mu: Mapping[str, Mapping[str, Any]] | None = None,
+    content: Callable[[Any], Any] | None = None,
+) -> None:
+    """Turn any Gymnasium env into a family with tasks, splits, vectors and certificates.
+
+    Args:
+        family_id: the id for `gym.make`, such as "me/Thing-v0".
+        make_env: a function, called as `make_env(**task.params)`; or a Gymnasium id, for
+            `gym.make`.
+        mu: a distribution for each parameter. Without any, a task is a reset seed, `{"seed": …}`.
+        configure: `configure(env, **task.params)` sets a built env to a task, before its reset.
+            `make_env` is then called with no parameters, and one env serves all tasks.
+        return_range: what every episode's return is known to lie in. An end may be infinite.
+        cost_range: the same for cost.
+        horizon: the step at which episodes are truncated. By default, the env's own limit.
+        cost: `cost(obs, action, next_obs, info)`, for an env whose info has no "cost".
+        mentors: advisers by name, each `mentor(obs, task, env)`, which returns an action.
+        named_mu: other choices of μ, by name.
+        content: `content(env)` gives plain data that tells reset envs apart, for partitioning tasks
+            that are only seeds.
+
+    Raises:
+        ValueError: the id is taken, or `make_env`, a range or a distribution is not valid.
+
+    Examples:
+        >>> register_family("me/Pole-v0", "CartPole-v1", return_range=(0, 500))  # doctest: +SKIP
+        >>> gym.make("me/Pole-v0").action_space  # doctest: +SKIP
+        Discrete(2)
+    """
+    from hcga_envs.external.factory_family import define_family
+
+    definition = define_family(
+        make_env,
+        mu,
+        configure=configure,
+        return_range=return_range,
+        cost_range=cost_range,
+        horizon=horizon,
+        cost=cost,
+        mentors=mentors,
+        named_mu=named_mu,
+        content=content,
+    )
+    register(family_id, definition)
 
 
 def register_plugins() -> None:
@@ -121,11 +179,11 @@ def family(family_id: "str | Family", mu: "MuLike" = None, **options: Any) -> "F
     """Build a family by id, or change the μ and options of one already built.
 
     Args:
-        family_id: a registered id, or a family.
+        family_id: a registered id, any Gymnasium id, or a family.
         mu: the distribution over tasks: distributions that override parameters by name, a list of
             tasks, or a name such as "shifted". By default, the family's own.
         **options: `horizon`, `partition` and `observe_task`, as for `Family`, and the family's own
-            options.
+            options. For a Gymnasium id, those and the names in μ are its constructor's arguments.
 
     Returns:
         The family. One that was given with no changes is returned as it is.
@@ -144,14 +202,28 @@ def family(family_id: "str | Family", mu: "MuLike" = None, **options: Any) -> "F
         return family_id if mu is None and not options else family_id.replace(mu, **options)
     name = str(family_id).removeprefix("hcga_envs:")
     definition = DEFINITIONS.get(name, getattr(family_id, "definition", None))
-    if definition is None and name in gym.registry:
-        raise ValueError(f"{name} is a Gymnasium env and not a family{_REGISTER_IT}")
     if definition is None:
-        error = unknown("family", name, DEFINITIONS)
-        raise ValueError(f"{error}. For your own, import its module first, or name it as module:id")
+        from hcga_envs.external.gymnasium_family import gymnasium_family
+        from hcga_envs.external.gymnasium_ids import find_id
+
+        if env_id := find_id(name):
+            build = family if env_id in DEFINITIONS else gymnasium_family
+            return build(env_id, mu, **options)
+        error = unknown("family", name, DEFINITIONS, near=gym.registry)
+        raise ValueError(
+            f"{error}, or any Gymnasium id. For your own, import its module first, or name it "
+            "as module:id"
+        )
     built = _load(name, definition)(mu, **options)
     built.id = name
     return built
+
+
+def spec_of(family_id: str) -> EnvSpec | str:
+    """What `gym.make` takes for a family's env. A Gymnasium id alone would give the bare env."""
+    if family_id in DEFINITIONS:
+        return family_id
+    return EnvSpec(family_id, **_ENTRY, kwargs={"family_id": family_id})
 
 
 def make_env(family_id: str, **kwargs: Any) -> gym.Env[Any, Any]:

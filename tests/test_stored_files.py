@@ -41,3 +41,8 @@ def test_each_kind_of_stored_certificate_replays_to_the_same_bounds(name):
     certificate, (policy, _, needs, _) = Certificate.load(path), SETUPS[name]
     assert certificate.to_json() + "\n" == path.read_text(encoding="utf-8")
     assert replay(certificate, policy, **needs).differences == []
+
+
+def test_a_stored_certificate_on_a_part_of_mu_replays_on_that_part():
+    round_the_edge = [1, 1, 1, 1, 2] + [0, 3, 3, 1, 2] * 4
+    assert replay(Certificate.load(SAMPLES / "partition.json"), round_the_edge).differences == []

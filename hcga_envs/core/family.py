@@ -68,7 +68,7 @@ class Family(abc.ABC):
         id: the name under which it is registered.
         options: the options that it was built with.
         decay: the reward of step t is scaled by 1 − decay·t/limit.
-        evaluation_batch: how many episodes a test plays side by side, by default.
+        evaluation_batch: how many episodes a test plays side by side, if one call steps them all.
 
     Raises:
         ValueError: an option or a parameter is unknown, or a distribution is not valid.
@@ -90,7 +90,7 @@ class Family(abc.ABC):
     cost_range: tuple[float, float] | None
     n_states: int | None = None
     decay = 0.0
-    evaluation_batch = 64
+    evaluation_batch = 2048
 
     id: str
     options: dict[str, Any]
@@ -203,9 +203,7 @@ class Family(abc.ABC):
             mu = vars(self.task_list) if self.task_list else self.mu
         elif isinstance(mu, Mapping) and "tasks" not in mu and not self.task_list:
             mu = {**self.mu, **mu}
-        family = type(self)(mu, **{**self.options, **options})
-        family.id = self.id
-        return family
+        return self._rebuilt(mu, {**self.options, **options})
 
     def over(self, tasks: Sequence[TaskLike]) -> Self:
         """Return this family with μ uniform over `tasks`: what a learner may train on.
@@ -355,6 +353,17 @@ class Family(abc.ABC):
             ValueError: a setting or a task is not valid.
         """
 
+    def own_seeds(self, tasks: Sequence[Task]) -> list[int] | None:
+        """Give the seeds that play tasks exactly as another's env does, if tasks are its seeds.
+
+        Args:
+            tasks: draws from μ.
+
+        Returns:
+            A reset seed for each, or None if any seed will do.
+        """
+        return None
+
     def time_limit_on(self, tasks: Sequence[Task]) -> int | None:
         """Find the step by which every episode on these tasks is truncated.
 
@@ -419,6 +428,11 @@ class Family(abc.ABC):
         limit = float(np.finfo(np.float32).max)
         task = gym.spaces.Box(-limit, limit, (size,))
         return gym.spaces.Dict({"observation": self.observation_space, "task": task})
+
+    def _rebuilt(self, mu: MuLike, options: dict[str, Any]) -> Self:
+        family = type(self)(mu, **options)
+        family.id = self.id
+        return family
 
     def _named(self, name: str) -> Mapping[str, Any]:
         if name not in self.named_mu:

@@ -69,12 +69,12 @@ class Generators:
 
     def states(self) -> dict[bytes, Any]:
         """Each one's state, under a name for the way to it."""
-        parts = {label: _generator_of(part) for label, part in self._parts.items()}
+        parts = {label: _generator_of(part) for label, part in self._all().items()}
         return {label: part and _state(part) for label, part in parts.items()}
 
     def without(self, labels: Collection[bytes]) -> "Generators":
         rest = Generators()
-        rest._parts = {label: part for label, part in self._parts.items() if label not in labels}
+        rest._parts = {label: part for label, part in self._all().items() if label not in labels}
         rest._twins = self._twins
         return rest
 

@@ -85,7 +85,7 @@ class TaskEnv(gym.Env[Any, Any], abc.ABC):
 
     @property
     def simulator(self) -> Any:
-        """What plays the current task: this env, or another's that it holds."""
+        """Something that changes whenever the env beneath is built or configured anew."""
         return self
 
     def show_simulator(self) -> None:

@@ -9,6 +9,8 @@ import numpy as np
 
 from hcga_envs.checks import unknown
 
+_SCALARS = {float, int, str, bool}
+
 
 class Params(dict[str, Any]):
     """A dict that cannot change. Unlike a `MappingProxyType`, it pickles and dumps to JSON."""
@@ -82,7 +84,7 @@ TaskLike = Task | Mapping[str, Any] | str
 
 def params_of(task: TaskLike, names: Sequence[str]) -> dict[str, Any]:
     """Read exactly these parameters from a task, its JSON form (text or parsed), or a mapping."""
-    params = _read(task)
+    params = read_params(task)
     for name in params:
         if name not in names:
             raise unknown("task parameter", name, names)
@@ -92,7 +94,7 @@ def params_of(task: TaskLike, names: Sequence[str]) -> dict[str, Any]:
     return {name: params[name] for name in names}
 
 
-def _read(task: TaskLike) -> Mapping[str, Any]:
+def read_params(task: TaskLike) -> Mapping[str, Any]:
     if isinstance(task, Task):
         return task.params
     try:
@@ -108,9 +110,11 @@ def _read(task: TaskLike) -> Mapping[str, Any]:
 
 def plain(value: Any) -> Any:
     """Convert to the dicts, lists and numbers that JSON holds."""
+    if type(value) in _SCALARS:
+        return value
     if isinstance(value, Task):
         return value.to_dict()
-    if isinstance(value, Mapping):
+    if isinstance(value, dict | Mapping):  # the first is far quicker to test
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
@@ -118,7 +122,9 @@ def plain(value: Any) -> Any:
 
 
 def _frozen(value: Any) -> Any:
-    if isinstance(value, Mapping):
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, dict | Mapping):
         return Params({key: _frozen(item) for key, item in value.items()})
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()

@@ -70,6 +70,8 @@ class CompiledFamily(Family):
     Attributes:
         state_fields: the fields of `state`, as for a NumPy structured type.
         task_fields: the fields of `task`, if `generate` makes it.
+        layout_start: how many 8-byte fields, such as a chance of slipping, come before those of
+            the task that `partition` separates.
         render_fps: frames a second, for rendering.
 
     Raises:
@@ -84,9 +86,9 @@ class CompiledFamily(Family):
 
     state_fields: layout.Fields
     task_fields: layout.Fields | None = None
+    layout_start = 0
     render_fps = 8
     batch_type: type[EnvBatch] = EnvBatch
-    evaluation_batch = 2048
 
     start: Callable[..., None]
     transition: Callable[..., tuple[float, float, bool]]
@@ -390,11 +392,11 @@ class CompiledFamily(Family):
             source = sampling.Source.of_pool(pool, self.task_list.weights, part)
         else:
             source = sampling.Source.of_distributions(self.distributions, self._values, part)
-        return Sampler(self.rules, self.copy_type, source)
+        return Sampler(self.rules, self.copy_type, source._replace(layout_start=self.layout_start))
 
     def _check_partition(self) -> None:
         probes = self._sampler(sampling.WHOLE).draw(_PARTITION_PROBES, 0, Reserved("partition"), 0)
-        check_divisible(self.id, sampling.content_ids(probes))
+        check_divisible(self.id, sampling.content_ids(probes, self.layout_start))
 
 
 def check_divisible(name: str, content_ids: Array) -> None:

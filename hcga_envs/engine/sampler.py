@@ -106,7 +106,7 @@ class Tasks(Sequence[Task]):
 
     @property
     def ids(self) -> Ints:
-        ids: Ints = sampling.content_ids(self.words)
+        ids: Ints = sampling.content_ids(self.words, 0)
         return ids
 
     def __len__(self) -> int:

@@ -47,6 +47,7 @@ class Source(NamedTuple):
     cumulative: Floats
     pool: Ints
     part: int
+    layout_start: int = 0  # the task's words before this one do not decide its part
 
     @classmethod
     def of_distributions(
@@ -126,11 +127,16 @@ def _draw_value(distribution: Record, source: Source, noise: Record) -> Any:
 
 
 @rule
-def content_id(words: Ints) -> int:
-    """Hash a task's words. Each is scrambled on its own, so they overlap in the processor."""
+def content_id(words: Ints, start: int) -> int:
+    """Hash a task's words, taking those before `start` for 0.
+
+    Each is scrambled on its own, so they overlap in the processor.
+    """
     total = np.uint64(0)
     for index in range(len(words)):
-        total += scramble(np.uint64(words[index]) + scramble(np.uint64(index + 1)))
+        total += scramble(
+            np.uint64(words[index] * (index >= start)) + scramble(np.uint64(index + 1))
+        )
     return int(np.int64(total % np.uint64(LABEL_LIMIT)))
 
 
@@ -138,6 +144,13 @@ def content_id(words: Ints) -> int:
 def in_part(task_id: Any, part: int) -> Any:
     """Say whether a task belongs to a part. A quarter of all ids are unseen."""
     return (part == WHOLE) | ((task_id % 4 == 0) == (part == UNSEEN))
+
+
+@rule
+def _belongs(copy: Record, source: Source) -> bool:
+    if source.part == WHOLE:
+        return True
+    return bool(in_part(content_id(copy.task_words, source.layout_start), source.part))
 
 
 @rule
@@ -155,7 +168,7 @@ def _propose_task(rules: Rules, copy: Record, source: Source, noise: Record) -> 
                 np.int64(value) if distribution.integer else value.view(np.int64)
             )
         rules.generate(copy.values, copy.task, noise)
-    copy.task_id = content_id(copy.task_words)
+    copy.task_id = content_id(copy.task_words, 0)
 
 
 @rule
@@ -165,7 +178,7 @@ def draw_task(rules: Rules, copy: Record, source: Source, index: int) -> None:
     copy.draw = draw_label(copy.task_key, index)
     while True:
         _propose_task(rules, copy, source, copy.noise)
-        if in_part(copy.task_id, source.part):
+        if _belongs(copy, source):
             return
 
 
@@ -204,8 +217,8 @@ def draw_tasks(
 
 
 @allocating_kernel
-def content_ids(words: Ints) -> Ints:
-    return np.array([content_id(row) for row in words], np.int64)
+def content_ids(words: Ints, start: int) -> Ints:
+    return np.array([content_id(row, start) for row in words], np.int64)
 
 
 @kernel
@@ -227,7 +240,7 @@ def list_paths(
         follow(branch, first + row)
         _propose_task(rules, copy, source, branch)
         paths = max(paths, branch.paths)
-        if is_possible(branch) and in_part(copy.task_id, source.part):
+        if is_possible(branch) and _belongs(copy, source):
             ids[row], weights[row] = copy.task_id, branch.weight
     return paths
 

@@ -15,12 +15,16 @@ from hcga_envs.checks import unknown, whole_number
 from hcga_envs.core.actions import checked_action, snapshot
 from hcga_envs.core.arrays import Flags
 from hcga_envs.core.costs import as_cost
-from hcga_envs.core.generators import UNSEEDED, Generators
+from hcga_envs.core.generators import Generators
 from hcga_envs.core.streams import LABEL_LIMIT, Split, digest
 from hcga_envs.core.task_env import Info, PlayedFamily, SimulatorNotBuilt, TaskEnv, reset_needed
 from hcga_envs.core.task_vector_env import TaskVectorEnv, as_many, read_autoreset_mode
 from hcga_envs.core.tasks import Task, TaskLike
+from hcga_envs.external.luck import Luck
 from hcga_envs.external.skipped_steps import CountedStep, count_skipped_costs
+
+_MOST_AHEAD = 64
+_MADE_WITH = gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker
 
 
 class EpisodeDefinition(Protocol):
@@ -41,12 +45,16 @@ class EnvFactory(PlayedFamily, Protocol):
     env_time_limit: int | None
     has_action_masks: bool
     horizon_is_declared: bool
+    reuses_envs: bool
+    draws_any_seed: bool
+    partition: str | None
 
     @property
     def definition(self) -> EpisodeDefinition: ...
     @property
     def shared_generators(self) -> Generators: ...
     def build(self, task: Task, render_mode: str | None) -> gym.Env[Any, Any]: ...
+    def set_up(self, env: gym.Env[Any, Any], task: Task) -> None: ...
     def task(self, task: TaskLike) -> Task: ...
     def task_vector(self, task: Task) -> Any: ...
     def sample(self, n: int, seed: int, split: Split, start: int) -> Sequence[Task]: ...
@@ -81,12 +89,15 @@ class FactoryEnv(TaskEnv):
         self._built_for: Task | None = None
         self._build_seed: int | None = None  # if building drew random numbers
         self.fixes_globals = None
-        self._fixed: list[bytes] | None = None
+        self._luck: Luck | None = None
+        self._reset_drew = False
         self._generators, self._uses_shared = Generators(), False
         self._task: Task | None = None
         self._obs: Any = None
         self._seed = self._episodes = self._draws = self._repeats_left = self._steps = 0
         self._labels: Info = {}
+        self._upcoming: list[Task] = []  # the stream's next tasks, last first
+        self._stream, self._first_draw, self._stock = "", 0, False
         self._options: Info | None = None
         self.saw_cost = False
         self.set_task(task)
@@ -112,7 +123,7 @@ class FactoryEnv(TaskEnv):
 
     @property
     def simulator(self) -> Any:
-        return self.inner
+        return self.inner, self._built_for if self.family.reuses_envs else None
 
     def show_simulator(self) -> None:
         self._shows_simulator = True
@@ -150,7 +161,7 @@ class FactoryEnv(TaskEnv):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         """Options other than "task" go to `inner`."""
-        self._options = {k: v for k, v in (options or {}).items() if k != "task"} or None
+        self._options = (options and {k: v for k, v in options.items() if k != "task"}) or None
         return super().reset(seed=seed, options=options)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
@@ -179,32 +190,60 @@ class FactoryEnv(TaskEnv):
 
     def _restart(self, seed: int) -> None:
         self._seed, self._episodes, self._draws, self._repeats_left = seed, 0, 0, 0
+        self._stream, self._upcoming = f"{seed} {self.split!r}", []
+        self._first_draw = digest(self._stream) % (LABEL_LIMIT // 2)
+
+    def _next_task(self) -> Task:
+        """Draw ahead, further each time, since a draw of many costs little more than one."""
+        if not self._upcoming:
+            n = 1 if self.family.partition else min(self._draws + 1, _MOST_AHEAD)
+            self._upcoming = [*reversed(self.family.sample(n, self._seed, self.split, self._draws))]
+        return self._upcoming.pop()
 
     def _begin(self) -> tuple[Any, Info]:
-        stream = f"{self._seed} {self.split!r}"
+        first_play = (
+            self._episodes == 0 and self._pinned and self._seed == self.task.params.get("seed")
+        )
         if not self._pinned:
             if self._repeats_left == 0:
-                self._task = self.family.sample(1, self._seed, self.split, self._draws)[0]
-                draw = digest(stream) % (LABEL_LIMIT // 2) + self._draws
-                self._labels = {"task_id": self._task.id, "draw": draw}
+                self._task, first_play = self._next_task(), self.family.draws_any_seed
+                self._labels = {"task_id": self._task.id, "draw": self._first_draw + self._draws}
                 self._draws, self._repeats_left = self._draws + 1, self.episodes_per_task
             self._repeats_left -= 1
-        noise_seed = digest(f"{stream} {self._episodes}") % 2**32  # as legacy generators need
-        if self.family.definition.reset_seeds:
-            build_seed = reset_seed = self.task.params["seed"]
+        noise_seed = digest(f"{self._stream} {self._episodes}") % 2**32  # as legacy generators need
+        if not self.family.definition.reset_seeds:
+            obs, info = self._start(noise_seed, None)
+        elif first_play:  # exactly the env's own episode for that seed
+            obs, info = self._start(self.task.params["seed"], self.task.params["seed"])
         else:
-            build_seed, reset_seed = digest(f"{stream} {self._draws}"), noise_seed
-        obs, info = self._reset_apart(build_seed, reset_seed, noise_seed)
+            obs, info = self._start_again(self.task.params["seed"], noise_seed)
         self._episodes, self._steps, self.running = self._episodes + 1, 0, True
         return self._show(obs), {**info, "cost": 0.0, **self._labels}
 
-    def _reset_apart(self, build_seed: int, reset_seed: int, noise_seed: int) -> tuple[Any, Info]:
+    def _start_again(self, seed: int, noise_seed: int) -> tuple[Any, Info]:
+        """The task fixes the start, and not the luck after it."""
+        first = self._start(seed, seed)
+        assert self.inner is not None
+        shared = self.family.shared_generators if self._reset_drew else Generators()
+        if self._luck is None:
+            self._luck = Luck(self.inner, shared, lambda other: self._start(other, seed))
+            first = self._start(seed, seed)
+        self._luck.redraw(self.inner, shared, seed, noise_seed)
+        return first
+
+    def _start(self, reset_seed: int, build_seed: int | None) -> tuple[Any, Info]:
         """Build and reset `inner` so that nothing that came before bears on the episode."""
+        if self._stock and not self._uses_shared and self._serves(self.task, None):
+            # Gymnasium's own envs draw only from `np_random`, so nothing need be searched.
+            self._build(self.task, None)
+            return self._reset_inner(reset_seed)
+        if build_seed is None:
+            build_seed = digest(f"{self._stream} {self._draws}")
         shared = self.family.shared_generators
         if not self._uses_shared:  # most envs do not, and to look is cheaper than to seed
             before = shared.state()
             self._build(self.task, build_seed)
-            first = self._reset_inner(reset_seed, noise_seed)
+            first = self._reset_with(reset_seed)
             if shared.state() == before:
                 return first
             self._uses_shared = True
@@ -215,54 +254,42 @@ class FactoryEnv(TaskEnv):
             if used():
                 self._build_seed = build_seed
         with shared.seeded(digest(f"reset {reset_seed}")) as used:
-            first, drew = self._reset_inner(reset_seed, noise_seed), used()
+            first, drew = self._reset_with(reset_seed), used()
+            left = shared.state()
             if drew and self.fixes_globals is None:
-                left = shared.state()
                 shared.seed(digest(f"other {reset_seed}"))
                 self._reset_with(reset_seed + 1)
                 self.fixes_globals = any(map(operator.eq, left, shared.state()))
                 shared.seed(digest(f"reset {reset_seed}"))
-                first = self._reset_inner(reset_seed, noise_seed)
-        if drew:  # the env may have seeded them, to make its steps repeatable
-            shared.seed(digest(f"steps {noise_seed}"))
-        return first
-
-    def _reset_inner(self, reset_seed: int, noise_seed: int) -> tuple[Any, Info]:
-        if not self.family.definition.reset_seeds:
-            return self._reset_with(reset_seed)
-        # The task fixes the start, and not the luck after it.
-        first, held = self._reset_with(reset_seed), self._held()
-        entropy = getattr(getattr(_bit_generator(self.inner), "seed_seq", None), "entropy", None)
-        if self._fixed is None and (held.has_own or entropy not in (reset_seed, UNSEEDED)):
-            # Find any generator that reset() gives a fixed seed.
-            states = held.states()
-            self._reset_with(reset_seed + 1)
-            self._fixed = [
-                k for k, state in self._held().states().items() if states.get(k) == state
-            ]
-            first, held = self._reset_with(reset_seed), self._held()
-        held = held.without(self._fixed or ())
-        held.seed(digest(f"own steps {noise_seed}"))
-        bits = _bit_generator(self.inner)
-        if type(bits) is np.random.PCG64 and held.streams().count(bits.state["state"]["inc"]) == 1:
-            bits.state = np.random.PCG64(noise_seed).state
+                first = self._reset_with(reset_seed)
+        self._reset_drew = drew
+        if drew:  # the steps go on from there, as they do in a plain loop
+            shared.restore(left)
         return first
 
     def _reset_with(self, seed: int) -> tuple[Any, Info]:
-        assert self.inner is not None
         self._generators.seed(digest(f"own {seed}"))
+        return self._reset_inner(seed)
+
+    def _reset_inner(self, seed: int) -> tuple[Any, Info]:
+        assert self.inner is not None
         if self._options is None:  # some envs take no options
             return self.inner.reset(seed=seed)
         return self.inner.reset(seed=seed, options=copy.deepcopy(self._options))
 
-    def _held(self) -> Generators:
-        return Generators.held_by(self.inner, besides=self.family.shared_generators)
-
-    def _build(self, task: Task, seed: int) -> None:
-        """Make `inner` an env for the task, keeping the last one if it would be the same."""
+    def _serves(self, task: Task, seed: int | None) -> bool:
+        """Whether `inner` can play the task, with no need to build another."""
         family = self.family
-        same_task = family.definition.reset_seeds or task == self._built_for
-        if self.inner is not None and same_task and self._build_seed in (None, seed):
+        fits = family.reuses_envs or family.definition.reset_seeds or task == self._built_for
+        return self.inner is not None and fits and self._build_seed in (None, seed)
+
+    def _build(self, task: Task, seed: int | None) -> None:
+        """Make `inner` an env for the task, keeping the last one if it can be."""
+        family = self.family
+        if self.inner is not None and self._serves(task, seed):
+            if family.reuses_envs:  # even to the same task: a copy of a MuJoCo env is built anew
+                family.set_up(self.inner, task)
+                self._built_for = task
             return
         self.close()
         env = family.build(task, self.render_mode)
@@ -274,7 +301,8 @@ class FactoryEnv(TaskEnv):
                 f"{task} lasts longer than the family's other tasks: register a horizon"
             )
         self.inner, self._built_for, self._build_seed = env, task, None
-        self._generators = self._held()
+        self._generators = Generators.held_by(env, besides=family.shared_generators)
+        self._stock = _is_stock(env) and not family.mentors  # which could draw from its spaces
         self._counted = [] if family.definition.cost else count_skipped_costs(env)
         # Its reset keeps Box2D's world, in which each episode's contacts bear on the next one's.
         if any(kind.__name__ == "BipedalWalker" for kind in type(env.unwrapped).__mro__):
@@ -358,8 +386,13 @@ def own_time_limit(env: Any) -> int | None:
     return int(limit) if isinstance(limit, int | np.integer) else None
 
 
-def _bit_generator(env: Any) -> Any:
-    return getattr(env.np_random, "bit_generator", None)
+def _is_stock(env: Any) -> bool:
+    """Whether it is one of Gymnasium's own, as `gym.make` gives it."""
+    if "reset" in vars(env) or "step" in vars(env):
+        return False
+    if type(env) in _MADE_WITH:
+        return _is_stock(env.env)
+    return type(env).__module__.startswith("gymnasium.envs.")
 
 
 def _number(value: Any) -> float:

@@ -10,26 +10,30 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from hcga_envs import registry
 from hcga_envs._jit.kernels import Rules
 from hcga_envs.checks import interval
 from hcga_envs.core.arrays import Floats, Ints
 from hcga_envs.core.distributions import Choice, Distribution, Integers, Parameter, Range
 from hcga_envs.core.family import PARTS, Family, MuLike
-from hcga_envs.core.generators import Generators
+from hcga_envs.core.generators import Generators, sole_use_of_globals
 from hcga_envs.core.reachable import reachable
+from hcga_envs.core.signals import UNBOUNDED
 from hcga_envs.core.streams import LABEL_LIMIT, SAMPLE_SPLIT, Reserved, Split, digest, fresh_seed
 from hcga_envs.core.tasks import Task, TaskLike, params_of, plain
 from hcga_envs.engine import layout, sampling
 from hcga_envs.engine.compiled_family import check_divisible, keep_values
 from hcga_envs.engine.sampler import Sampler
+from hcga_envs.external.configuring import can_reuse
 from hcga_envs.external.factory_env import FactoryEnv, FactoryVectorEnv, own_time_limit
+from hcga_envs.external.gymnasium_ids import make_by_id, physics_among
 from hcga_envs.external.missions import adapt_minigrid
+from hcga_envs.external.mujoco_physics import check_factor, scale_physics
 from hcga_envs.pickling import CloudpickleWrapper
 
 # For an env that declares no time limit, so that no episode runs for ever.
 FALLBACK_HORIZON = 100_000
-_PARTITION_PROBES = 128
+_PARTITION_PROBES, _MOST_EXTREMES = 128, 16
+_SORTED = json.JSONEncoder(sort_keys=True)
 
 Env = gym.Env[Any, Any]
 
@@ -48,67 +52,18 @@ class FactoryDefinition:
     named_mu: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     reset_seeds: bool = False
     content: Callable[[Env], Any] | None = None
+    configure: Callable[..., Any] | None = None
 
     def __call__(self, mu: MuLike = None, **options: Any) -> "FactoryFamily":
         return FactoryFamily.following(self)(mu, **options)
-
-
-def register_family(
-    family_id: str,
-    make_env: Callable[..., Env] | str,
-    mu: Mapping[str, Any] | None = None,
-    *,
-    return_range: tuple[float, float],
-    cost_range: tuple[float, float] | None = None,
-    horizon: int | None = None,
-    cost: Callable[..., float] | None = None,
-    mentors: Mapping[str, Callable[..., Any]] | None = None,
-    named_mu: Mapping[str, Mapping[str, Any]] | None = None,
-    content: Callable[[Any], Any] | None = None,
-) -> None:
-    """Turn any Gymnasium env into a family with tasks, splits, vectors and certificates.
-
-    Args:
-        family_id: the id for `gym.make`, such as "me/Thing-v0".
-        make_env: a function, called as `make_env(**task.params)`; or a Gymnasium id, for
-            `gym.make`.
-        mu: a distribution for each parameter. Without any, a task is a reset seed, `{"seed": …}`.
-        return_range: what every episode's return is known to lie in.
-        cost_range: the same for cost. Cost cannot be certified without it.
-        horizon: the step at which episodes are truncated. By default, the env's own limit.
-        cost: `cost(obs, action, next_obs, info)`, for an env whose info has no "cost".
-        mentors: advisers by name, each `mentor(obs, task, env)`, which returns an action.
-        named_mu: other choices of μ, by name.
-        content: `content(env)` gives plain data that tells reset envs apart, for partitioning tasks
-            that are only seeds.
-
-    Raises:
-        ValueError: the id is taken, or `make_env`, a range or a distribution is not valid.
-
-    Examples:
-        >>> register_family("me/Pole-v0", "CartPole-v1", return_range=(0, 500))  # doctest: +SKIP
-        >>> gym.make("me/Pole-v0").action_space  # doctest: +SKIP
-        Discrete(2)
-    """
-    definition = define_family(
-        make_env,
-        mu,
-        return_range=return_range,
-        cost_range=cost_range,
-        horizon=horizon,
-        cost=cost,
-        mentors=mentors,
-        named_mu=named_mu,
-        content=content,
-    )
-    registry.register(family_id, definition)
 
 
 def define_family(
     make_env: Callable[..., Env] | str,
     mu: Mapping[str, Any] | None = None,
     *,
-    return_range: tuple[float, float],
+    configure: Callable[..., Any] | None = None,
+    return_range: tuple[float, float] = UNBOUNDED,
     cost_range: tuple[float, float] | None = None,
     horizon: int | None = None,
     cost: Callable[..., float] | None = None,
@@ -122,8 +77,10 @@ def define_family(
         make_env: a function, called as `make_env(**task.params)`; or a Gymnasium id, for
             `gym.make`.
         mu: a distribution for each parameter. Without any, a task is a reset seed, `{"seed": …}`.
-        return_range: what every episode's return is known to lie in.
-        cost_range: the same for cost. Cost cannot be certified without it.
+        configure: `configure(env, **task.params)` sets a built env to a task, before its reset.
+            `make_env` is then called with no parameters, and one env serves all tasks.
+        return_range: what every episode's return is known to lie in. An end may be infinite.
+        cost_range: the same for cost.
         horizon: the step at which episodes are truncated. By default, the env's own limit.
         cost: `cost(obs, action, next_obs, info)`, for an env whose info has no "cost".
         mentors: advisers by name, each `mentor(obs, task, env)`, which returns an action.
@@ -144,13 +101,18 @@ def define_family(
     """
     if not (isinstance(make_env, str) or callable(make_env)):
         raise ValueError(f"make_env must be a function or a Gymnasium id, got {make_env!r:.60}")
+    if configure is not None and not (callable(configure) and mu):
+        raise ValueError("configure must be a function, and needs a mu whose parameters it sets")
+    if isinstance(make_env, str):
+        if mu and configure is None and physics_among(make_env, mu) == list(mu):
+            configure = scale_physics
+        make_env = functools.partial(make_by_id, make_env)
     definition = FactoryDefinition(
-        make_env=functools.partial(_make_by_id, make_env)
-        if isinstance(make_env, str)
-        else make_env,
+        make_env=make_env,
+        configure=configure,
         mu={"seed": {"integers": [0, 2**31 - 1]}} if mu is None else dict(mu),
-        return_range=interval("return_range", return_range),
-        cost_range=None if cost_range is None else interval("cost_range", cost_range),
+        return_range=interval("return_range", return_range, finite=False),
+        cost_range=None if cost_range is None else interval("cost_range", cost_range, finite=False),
         reset_seeds=mu is None,
         horizon=horizon,
         cost=cost,
@@ -207,11 +169,14 @@ class FactoryFamily(Family):
         self.horizon = declared or longest or FALLBACK_HORIZON
         if self.observe_task:
             self.observation_space = self.with_task_vector(len(self.task_vector(first)))
+        seeds = self.distributions.get("seed") if self.definition.reset_seeds else None
+        self.draws_any_seed = isinstance(seeds, Integers) and bool(np.ptp(seeds.integers) >= 2**24)
+        self.reuses_envs = self.definition.configure is not None and self._can_reuse()
         if self.partition:
             self._check_partition()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (CloudpickleWrapper(self.definition),), vars(self)
+        return _restore, (type(self).__base__, CloudpickleWrapper(self.definition)), vars(self)
 
     @property
     def user_code(self) -> list[Any]:
@@ -221,6 +186,7 @@ class FactoryFamily(Family):
         definition = self.definition
         return [
             definition.make_env,
+            definition.configure,
             definition.cost,
             *definition.mentors.values(),
             *(self._env_classes or ()),
@@ -234,14 +200,18 @@ class FactoryFamily(Family):
         return generators
 
     def build(self, task: Task, render_mode: str | None = None) -> Env:
-        """Call the factory for a task."""
-        arguments = {} if self.definition.reset_seeds else plain(task.params)
-        env = self.definition.make_env(
-            **arguments, **({"render_mode": render_mode} if render_mode else {})
-        )
-        if not isinstance(env, gym.Env):
-            raise ValueError(f"make_env must return a gymnasium.Env, got {env!r:.60}")
-        return adapt_minigrid(env)
+        """Make an env for a task."""
+        if self.definition.configure is None:
+            return self._make(render_mode, {} if self.definition.reset_seeds else task.params)
+        self.set_up(env := self._make(render_mode), task)
+        return env
+
+    def set_up(self, env: Env, task: Task) -> None:
+        """Give a built env to the user's `configure`."""
+        assert self.definition.configure is not None
+        answer = self.definition.configure(env, **plain(task.params))
+        if answer is not None and answer is not env and isinstance(answer, gym.Wrapper):
+            raise ValueError("configure must change the env in place: wrap it in make_env instead")
 
     def task_vector(self, task: Task) -> Any:
         """A task as the flat numbers that `observe_task` shows."""
@@ -274,6 +244,9 @@ class FactoryFamily(Family):
             if self._in_partition(task):
                 totals[task] = totals.get(task, 0.0) + weight
         return list(totals), np.array(list(totals.values())) / sum(totals.values())
+
+    def own_seeds(self, tasks: Sequence[Task]) -> list[int] | None:
+        return [task.params["seed"] for task in tasks] if self.draws_any_seed else None
 
     def time_limit_on(self, tasks: Sequence[Task]) -> int | None:
         if self.env_time_limit is None:
@@ -318,6 +291,31 @@ class FactoryFamily(Family):
             family, make_env, num_envs, task=task, autoreset_mode=autoreset_mode, threads=threads
         )
 
+    def _make(self, render_mode: str | None = None, params: Mapping[str, Any] = {}) -> Env:
+        shown = {"render_mode": render_mode} if render_mode else {}
+        env = self.definition.make_env(**plain(params), **shown)
+        if not isinstance(env, gym.Env):
+            raise ValueError(f"make_env must return a gymnasium.Env, got {env!r:.60}")
+        return adapt_minigrid(env)
+
+    def _can_reuse(self) -> bool:
+        """Try `configure` on tasks that between them have each parameter's extremes."""
+        if self.definition.configure is scale_physics:
+            for name in self.parameters:
+                for factor in self.extremes(name):
+                    check_factor(name, factor)
+            return True
+        if self.task_list:
+            tasks = list(self.task_list.tasks[:_MOST_EXTREMES])
+        else:
+            ends = {name: self.extremes(name) for name in self.parameters}
+            tasks = [
+                self.task({name: own[index % len(own)] for name, own in ends.items()})
+                for index in range(min(max(map(len, ends.values())), _MOST_EXTREMES))
+            ]
+        with sole_use_of_globals(), self.shared_generators.seeded(0) as used:
+            return can_reuse(self._make, self.set_up, tasks) and not used()
+
     @functools.cached_property
     def _sampler(self) -> Sampler:
         """Draws numbers from ranges, and the index of anything else."""
@@ -347,16 +345,10 @@ class FactoryFamily(Family):
         rows = words.view(np.float64).tolist()
         if self.task_list:
             return [self.task_list.tasks[int(row[0])] for row in rows]
-        distributions = self.distributions.items()
-        return [
-            self.task(
-                {
-                    name: _value(distribution, x)
-                    for (name, distribution), x in zip(distributions, row, strict=False)
-                }
-            )
-            for row in rows
-        ]
+        columns = map(_values, self.distributions.values(), zip(*rows, strict=True))
+        each = zip(*columns, strict=True) if self.distributions else [()] * len(rows)
+        params = (dict(zip(self.distributions, values, strict=True)) for values in each)
+        return [Task(own, _content_id(own)) for own in params]
 
     def _content(self, task: Task) -> int:
         if self.definition.content is None:
@@ -381,31 +373,29 @@ class FactoryFamily(Family):
         check_divisible(self.id, np.array([self._content(task) for task in probes]))
 
 
-def _make_by_id(env_id: str, /, **arguments: Any) -> Env:
-    if env_id.startswith(("MiniGrid-", "BabyAI-")):
-        env_id = f"minigrid:{env_id}"  # Gymnasium imports what comes before the colon
-    return gym.make(env_id, disable_env_checker=True, **arguments)
-
-
 def _classes_in(env: Env) -> list[type]:
     return list(dict.fromkeys(map(type, reachable(env))))
 
 
-def _restore(definition: FactoryDefinition) -> FactoryFamily:
-    return FactoryFamily.__new__(FactoryFamily.following(definition))
+def _restore(kind: type[FactoryFamily], definition: FactoryDefinition) -> FactoryFamily:
+    return kind.__new__(kind.following(definition))
 
 
 def _index_distribution(options: Sequence[Any], weights: Sequence[float] | None) -> Choice:
     return Choice(choice=list(range(len(options))), weights=None if weights is None else [*weights])
 
 
-def _value(distribution: Distribution, number: float) -> Any:
+def _values(distribution: Distribution, numbers: Sequence[float]) -> Sequence[Any]:
     if isinstance(distribution, Range):
-        return int(number) if isinstance(distribution, Integers) else number
-    return distribution.extremes[int(number)]
+        return list(map(int, numbers)) if isinstance(distribution, Integers) else numbers
+    options = distribution.extremes
+    return [options[int(number)] for number in numbers]
 
 
 def _content_id(data: Any) -> int:
+    if type(data) is dict and all(type(x) is float and 0 < x % 1 < 1 for x in data.values()):
+        return digest(_SORTED.encode(data)) % LABEL_LIMIT  # as below, three times as fast
+
     def number(text: str) -> float:
         return int(float(text)) if float(text).is_integer() else float(text)
 
@@ -414,4 +404,4 @@ def _content_id(data: Any) -> int:
         same = json.loads(json.dumps(plain(data), allow_nan=False), parse_float=number)
     except (TypeError, ValueError) as error:
         raise ValueError(f"a task must be plain data that JSON can hold: {error}") from None
-    return digest(json.dumps(same, sort_keys=True)) % LABEL_LIMIT
+    return digest(_SORTED.encode(same)) % LABEL_LIMIT

@@ -9,7 +9,6 @@ import numpy as np
 from hcga_envs.core.arrays import Array
 from hcga_envs.core.family import MuLike
 from hcga_envs.external.factory_family import FactoryDefinition, FactoryFamily, define_family
-from hcga_envs.pickling import CloudpickleWrapper
 from hcga_envs.teams import register_team
 from hcga_envs.teams.base import Team
 from hcga_envs.teams.joint import AgentCost, JointEnv, check_parallel
@@ -83,9 +82,6 @@ class FactoryTeam(FactoryFamily, Team):
         self.agent_observation_space, self.agent_action_space = probe.agent_spaces
         probe.close()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (CloudpickleWrapper(self.definition),), vars(self)
-
     def agent_records(self, env: Any) -> Array:
         return np.array([each.inner.record for each in getattr(env, "envs", [env])])
 
@@ -96,7 +92,3 @@ def _join(make_env: Callable[..., Any], cost: AgentCost | None, /, **params: Any
 
 def _build(definition: FactoryDefinition, mu: MuLike = None, **options: Any) -> FactoryFamily:
     return FactoryTeam.following(definition)(mu, **options)
-
-
-def _restore(definition: FactoryDefinition) -> FactoryFamily:
-    return FactoryTeam.__new__(FactoryTeam.following(definition))

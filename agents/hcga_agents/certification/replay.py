@@ -13,7 +13,7 @@ from hcga_agents.certification.certify_returns import certify_returns
 from hcga_agents.certification.criteria import Criterion
 from hcga_agents.certification.procedure import Procedure
 from hcga_agents.certification.safety_test import SafetyTest
-from hcga_agents.certification.version_1 import Version1Evaluator
+from hcga_agents.certification.version_1 import Version1Evaluator, version_1_family
 from hcga_agents.evaluation.config import EvalConfig, Resources
 from hcga_agents.evaluation.evaluator import Evaluator
 from hcga_agents.evaluation.setting import Setting
@@ -122,7 +122,11 @@ def _from_policy(
     if family is None:
         if not old.family.keys() >= {"id", "mu", "options"}:
             raise ValueError("the certificate is damaged: its family lacks its id, μ or options")
-        family = hcga_envs.family(old.family["id"], old.family["mu"], **old.family["options"])
+        spec = old.family
+        if old.version == 1 and spec["options"].get("partition"):
+            family = version_1_family(spec)
+        else:
+            family = hcga_envs.family(spec["id"], spec["mu"], **spec["options"])
     deterministic = old.policy.deterministic
     if old.version == 1:  # which recorded only the action rule
         deterministic = old.policy.action_rule != "sampled"

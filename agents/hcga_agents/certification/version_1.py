@@ -1,6 +1,7 @@
 """Playing as the certificates of format version 1 were played, so that they still replay.
 
-There, the global generators were seeded once for each batch, whose size was recorded.
+There, the global generators were seeded once for each batch, whose size was recorded, and a
+partition separated whole tasks rather than layouts.
 """
 
 import copy
@@ -11,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
+import hcga_envs
 from hcga_agents.evaluation.evaluator import Evaluator
 from hcga_agents.evaluation.player import Player
 from hcga_agents.evaluation.samples import select
-from hcga_envs import Task
+from hcga_envs import Family, Task
 from hcga_envs.core.arrays import Array
 from hcga_envs.core.generators import GLOBALS, sole_use_of_globals
 from hcga_wrappers.policies.agents import FactoryPolicy, is_agent
@@ -22,6 +24,15 @@ from hcga_wrappers.policies.predictors import PredictPolicy
 from hcga_wrappers.policies.protocol import Interface
 
 _AGENT_KINDS = "factory", "agent"
+
+
+def version_1_family(spec: dict[str, Any]) -> Family:
+    options = spec["options"]
+    family: Any = hcga_envs.family(spec["id"], spec["mu"], **options | {"partition": None})
+    if not getattr(family, "layout_start", 0):
+        return hcga_envs.family(spec["id"], spec["mu"], **options)
+    family.options, family.partition, family.layout_start = options, options.get("partition"), 0
+    return family  # type: ignore[no-any-return]
 
 
 class Version1Evaluator(Evaluator):

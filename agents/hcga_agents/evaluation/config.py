@@ -1,15 +1,17 @@
 """What an evaluation is about, and apart from that, how it is run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import gymnasium as gym
 
+from hcga_agents.evaluation.batched_wrappers import Layer
 from hcga_envs import Family
 from hcga_envs.checks import fraction, interval, unknown, whole_number
 from hcga_envs.core.signals import UNBOUNDED
 from hcga_wrappers.core.mentors import HUMAN
+from hcga_wrappers.policies.protocol import Policy
 
 Env = gym.Env[Any, Any]
 Range = tuple[float, float]
@@ -22,6 +24,8 @@ class EvalConfig:
     Attributes:
         reproducible: an episode can be played again from its seed. If the user says not, nothing
             is audited, and the independence of episodes rests on their word.
+        layers: `wrap` as functions of a batch, if a `Setting` found that it can be.
+        batched_mentor: likewise, the user's mentor as a trusted policy.
     """
 
     family: Family
@@ -33,6 +37,8 @@ class EvalConfig:
     lifetime: int | None = None
     ranges: Mapping[str, Range] = field(default_factory=dict)
     reproducible: bool = True
+    layers: Sequence[Layer] | None = None
+    batched_mentor: Policy | None = None
 
     def __post_init__(self) -> None:
         fraction("gamma", self.gamma, one=True)
@@ -58,8 +64,17 @@ class EvalConfig:
     @property
     def trusted(self) -> bool:
         """Whether all that the policy meets is our own code, and so needs no audit."""
-        named = self.mentor is None or isinstance(self.mentor, str)
-        return self.compiled and self.wrap is None and named and self.reproducible
+        mentor_known = not self.has_own_mentor or self.batched_mentor is not None
+        wrap_known = self.wrap is None or self.layers is not None
+        return self.compiled and wrap_known and mentor_known and self.reproducible
+
+    @property
+    def has_own_mentor(self) -> bool:
+        return not (self.mentor is None or isinstance(self.mentor, str))
+
+    def plays_natively(self, audited: bool) -> bool:
+        """Whether one call steps a whole batch. An audit would see a batched mentor's rounding."""
+        return self.trusted and not (audited and self.has_own_mentor)
 
     @property
     def has_model(self) -> bool:

@@ -25,7 +25,7 @@ from hcga_envs.engine.noise import subkey
 from hcga_wrappers.policies.protocol import ActionRule, Policy
 
 MAX_EPISODES = 10**8
-_COMPILED_BATCH, _BATCH, _JOBS_A_WORKER = 2048, 64, 4
+_BATCH, _JOBS_A_WORKER = 64, 4
 _PILOT = 4
 # The audit's size. The second of each pair is for an object whose attributes outlast an episode.
 _RECORDED_SHARE, _MOST_RECORDED = (1 / 64, 1 / 8), (64, 256)
@@ -63,8 +63,9 @@ class Evaluator:
         self._setting, self.action_rule = setting, policy.action_rule
         self._planned, self._played, self._pilot_tasks = n_episodes, 0, pilot_tasks
         self._audited = self.config.reproducible and not (policy.trusted and self.config.trusted)
-        fast = self.config.bare and self.config.compiled
-        self._batch_size = self._resources.batch_size or (_COMPILED_BATCH if fast else _BATCH)
+        native = self.config.plays_natively(self._audited)
+        usual = self.config.family.evaluation_batch if native else _BATCH
+        self._batch_size = self._resources.batch_size or usual
         self._batched = policy.batched and setting.allows_batches
         self._seeds_each = not self.config.reproducible  # or else the pilot decides
         self._env_remembers = self._policy_remembers = self._drifts = False
@@ -87,7 +88,8 @@ class Evaluator:
     ) -> Samples:
         """Play `episodes` on each task. With `exact`, also compute a table's expected values.
 
-        An episode's seed depends only on `key` and its number, counting from task number `start`.
+        An episode's seed depends only on `key` and its number, counting from task number `start`,
+        unless its task is a seed that is played once.
         """
         expected = {}
         if exact:
@@ -95,6 +97,8 @@ class Evaluator:
             value = self.config.family.evaluate(table, tasks, self.config.gamma)
             expected = {"return": value.returns, "cost": value.costs}
         seeds = episode_seeds(key, start * episodes, len(tasks) * episodes)
+        if episodes == 1 and (own := self.config.family.own_seeds(tasks)):
+            seeds = np.array(own, np.uint64)
         outcomes = self._play(tasks, episodes, seeds) if episodes else np.zeros(0, OUTCOME)
         shape = len(tasks), episodes
         return Samples(tasks, seeds.reshape(shape), outcomes.reshape(shape), expected)

@@ -4,12 +4,13 @@ import contextlib
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
-from hcga_agents.evaluation.batches import Batch, CompiledBatch, StackBatch
+from hcga_agents.evaluation.batches import Batch, StackBatch
 from hcga_agents.evaluation.config import EvalConfig
+from hcga_agents.evaluation.native_batches import NativeBatch
 from hcga_agents.evaluation.samples import OUTCOME, name_task
 from hcga_agents.evaluation.stack import Stack
 from hcga_agents.evaluation.teams import TeamPolicy
@@ -19,7 +20,6 @@ from hcga_envs.core.actions import snapshot
 from hcga_envs.core.arrays import Array, Flags
 from hcga_envs.core.generators import Generators, sole_use_of_globals
 from hcga_envs.core.streams import digest
-from hcga_envs.engine.batch import BatchFamily
 from hcga_wrappers.policies.protocol import Policy, row_of
 
 
@@ -234,8 +234,8 @@ class Player:
     def _batch(self, tasks: Sequence[Task], seeds: Array, recorded: Flags) -> Batch:
         config = self.config
         batch: Batch
-        if config.bare and config.compiled:
-            batch = CompiledBatch(cast("BatchFamily", config.family), config.gamma, tasks, seeds)
+        if config.plays_natively(self.audited):
+            batch = NativeBatch(config, tasks, seeds)
         else:
             observations = []
             for row, seed in enumerate(seeds.tolist()):

@@ -4,15 +4,17 @@ import contextlib
 import dis
 import functools
 import inspect
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium as gym
 
+from hcga_agents.evaluation.batched_wrappers import as_layers
 from hcga_agents.evaluation.config import EvalConfig, Resources
 from hcga_agents.evaluation.stack import Stack
 from hcga_agents.policies.tables import TablePolicy, read_table
-from hcga_envs.core.generators import GLOBALS, Generators, sole_use_of_globals
+from hcga_envs.core.generators import Generators, sole_use_of_globals
 from hcga_envs.core.reachable import reachable
 from hcga_envs.core.streams import Reserved
 from hcga_wrappers.policies.adapting import as_policy
@@ -25,6 +27,24 @@ class Setting:
 
     config: EvalConfig
     resources: Resources = field(default_factory=Resources)
+
+    def __post_init__(self) -> None:
+        """Find out whether the wrappers and the mentor can run on a compiled family's batch."""
+        config = self.config
+        if config.compiled and (config.wrap is not None or config.has_own_mentor):
+            (stack, drew), mentor = self._built, self.mentor
+            fits = (
+                mentor
+                and mentor.trusted
+                and mentor.batched
+                and mentor.action_rule == "deterministic"
+            )
+            found = replace(
+                config,
+                layers=as_layers(stack.chain) if stack.is_unpatched and not drew else None,
+                batched_mentor=mentor if fits else None,
+            )
+            object.__setattr__(self, "config", found)
 
     def adapt(self, source: Any) -> Policy:
         """Check that a user's policy fits, and give it the `Policy` protocol."""
@@ -55,12 +75,12 @@ class Setting:
     @property
     def wrappers(self) -> list[str]:
         """The names of the user's wrappers, from the inside out."""
-        return [] if self.config.bare else self._stack.wrappers
+        return [] if self.config.wrap is None else self._stack.wrappers
 
     @property
     def mentor(self) -> Policy | None:
         """The user's own mentor, if there is one."""
-        if self.config.mentor is None or isinstance(self.config.mentor, str):
+        if not self.config.has_own_mentor:
             return None
         mentor: Policy = self._stack.meter.get_wrapper_attr("mentor")
         return mentor
@@ -70,13 +90,21 @@ class Setting:
         """A mentor of unknown kind could remember one episode in another."""
         return self.config.reproducible and (self.mentor is None or self.mentor.trusted)
 
-    @functools.cached_property
+    @property
     def _stack(self) -> Stack:
-        """One to read spaces and names from. It is never played."""
-        with sole_use_of_globals(), GLOBALS.seeded(0):
-            stack = Stack(self.config)
-        stack.close()  # its wrappers may have needed a simulator
-        return stack
+        return self._built[0]
+
+    @functools.cached_property
+    def _built(self) -> tuple[Stack, bool]:
+        """A stack that is never played, and whether building it drew random numbers."""
+        config = self.config
+        with contextlib.ExitStack() as isolation:
+            drew: Callable[[], bool] = bool
+            if config.wrap is not None or not config.trusted:
+                isolation.enter_context(sole_use_of_globals())
+                drew = isolation.enter_context(Generators.used_by(config.wrap).seeded(0))
+            with contextlib.closing(Stack(config)) as stack:  # its wrappers may need a simulator
+                return stack, drew()
 
     @functools.cached_property
     def interface(self) -> Interface:
@@ -101,6 +129,7 @@ class Setting:
             wrappers=wrappers,
             example=example,
             layers=layers,
+            native_batches=config.plays_natively(audited=True),
         )
 
     def _example(self) -> tuple[Any, Any]:

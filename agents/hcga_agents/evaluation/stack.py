@@ -17,6 +17,8 @@ from hcga_envs.core.task_env import Info, SimulatorNotBuilt
 from hcga_wrappers import MentorQuery, OneLife
 from hcga_wrappers.policies.protocol import name_of
 
+_METHODS = {"step", "reset", "observation", "action", "reward"}
+
 
 class Meter(gym.Wrapper[Any, Any, Any, Any]):
     """Adds up one episode's signals where no wrapper of the user's can change them.
@@ -36,6 +38,10 @@ class Meter(gym.Wrapper[Any, Any, Any, Any]):
         self.length = self.queries = self.advice = 0
         self.ended = self.truncated = self.wrapper_cost = False
         self.log: list[tuple[Any, ...]] | None = [] if logged else None
+
+    def begin_paying(self) -> None:
+        """Steps that a wrapper takes within `reset` earn the policy nothing. Their costs stay."""
+        self.total, self._discount = 0.0, 1.0
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         if self.length and not self.ended:
@@ -80,6 +86,7 @@ class Stack:
             env = MentorQuery(env, config.mentor)
         self.env = self.meter = Meter(env, config.gamma)
         self.generators, self._shared, self._wrap = Generators(), shared, config.wrap
+        self._unknown_mentor = not config.trusted  # so its advice is part of what is identified
         self._wrapped_for: Any = None  # a simulator, if the wrappers read it when they are built
         if config.wrap is not None:
             self.base.show_simulator()
@@ -93,10 +100,22 @@ class Stack:
         self.has_masks = self.env.has_wrapper_attr("action_masks")
 
     @property
+    def chain(self) -> list[Any]:
+        """The user's wrappers, from the inside out."""
+        return _layers(self.env, self.meter)[::-1]
+
+    @property
+    def is_unpatched(self) -> bool:
+        """Whether `wrap` only put wrappers on, and set no method or attribute of its own."""
+        known = self._attributes if self._wrap is not None else []
+        added = any(vars(layer).keys() - names for layer, names in known)
+        layers = _layers(self.env, self.base)
+        return not (added or self.has_masks or any(_METHODS & vars(x).keys() for x in layers))
+
+    @property
     def wrappers(self) -> list[str]:
         """The names of the user's wrappers, from the inside out."""
-        layers = reversed(_layers(self.env, self.meter))
-        return [type(layer).__name__ for layer in layers if not isinstance(layer, _ImageInDict)]
+        return [type(layer).__name__ for layer in self.chain if not isinstance(layer, _ImageInDict)]
 
     def reset(self, task: Sequence[Task], seed: int, logged: bool) -> Any:
         """Start an episode on the only task in `task`, and return its first observation."""
@@ -106,7 +125,9 @@ class Stack:
         if self._wrapped_for is not None:
             self._wrap_simulator(seed)
         self.generators.seed(digest(f"wrappers {seed}"))
-        return snapshot(self.env.reset(seed=seed)[0])
+        obs = snapshot(self.env.reset(seed=seed)[0])
+        self.meter.begin_paying()
+        return obs
 
     def _put_on_wrappers(self) -> None:
         self.env = _wrapped(self._wrap, self.meter)
@@ -115,7 +136,7 @@ class Stack:
     def _wrap_simulator(self, seed: int) -> None:
         """Build the pinned task's simulator first, and new wrappers if it is a new one."""
         self.base.reset(seed=seed)
-        if self.base.simulator is not self._wrapped_for:
+        if self.base.simulator != self._wrapped_for:
             self._wrapped_for = self.base.simulator
             self._put_on_wrappers()
 
@@ -141,7 +162,7 @@ class Stack:
             raise ValueError("a wrapper ended the episode early: set the family's horizon instead")
         if self._wrap is not None:
             self._check_attributes()
-        counts = meter.queries, meter.length, answers ^ meter.advice
+        counts = meter.queries, meter.length, answers ^ (meter.advice * self._unknown_mentor)
         flags = meter.truncated, self.base.saw_cost, meter.wrapper_cost
         return (meter.total, meter.cost, *counts, *flags)
 

@@ -4,6 +4,7 @@ import json
 import sys
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 import hcga_envs
@@ -63,7 +64,7 @@ def _distribution(bound: Bound) -> bytes:
 def _pictures(certificate: Certificate, family: Family | None) -> dict[int | str, str]:
     """Draw the worst tasks, by their draws."""
     spec = certificate.family
-    if family is None and spec and spec["id"] in hcga_envs.families():
+    if family is None and spec and spec["id"] in gym.registry:
         family = hcga_envs.family(spec["id"], spec["mu"], **spec["options"])
     worst = (each for bound in certificate.bounds for each in bound.worst_tasks)
     tasks = {each.draw: each.task for each in worst if each.task}

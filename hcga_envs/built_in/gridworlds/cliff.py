@@ -57,6 +57,7 @@ class Cliff(CompiledFamily):
     }
     mentors = {"default": _go_round}
     state_fields = (("row", "i4"), ("column", "i4"))
+    layout_start = 1  # tasks that differ only in their slip are in the same part
     action_space = Discrete(4)
     return_range = cost_range = (0.0, 1.0)
     decay = 0.5

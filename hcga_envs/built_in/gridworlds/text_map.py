@@ -58,6 +58,7 @@ class TextMap(CompiledFamily):
     }
     named_mu = {"shifted": {"hazard": 0.6}}
     state_fields = (("at", "i8"),)
+    layout_start = 1  # tasks that differ only in their slip are in the same part
     action_space = Discrete(4)
     horizon = 100
     drawing = """

@@ -97,6 +97,70 @@ def test_a_task_that_is_a_seed_fixes_the_start_and_not_the_luck(randomness):
     assert (np.ptp(samples.lengths, axis=1) > 0).all()
 
 
+class Pool(gym.Wrapper):
+    def reset(self, *, seed=None, options=None):
+        return self.env.reset(seed=seed % 3)
+
+
+class GlobalPool(Coins):
+    def reset(self, *, seed=None, options=None):
+        random.seed(seed % 3)
+        self.uniform = random.random
+        return super().reset(seed=seed)
+
+
+class Forecast(Coins):
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.float32([copy.deepcopy(self.np_random).random() < 0.2]), {}
+
+    def step(self, action):
+        return self.shown, float(action[0] == (self._uniform() < 0.2)), True, False, {}
+
+
+class Rehearsed(gym.Wrapper):
+    """Shows at the start whether the first step will end the episode."""
+
+    def reset(self, *, seed=None, options=None):
+        self.env.reset(seed=seed)
+        ends = self.env.step(np.ones(1))[2]
+        return np.float32([ends]), self.env.reset(seed=seed)[1]
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: Pool(Coins()), GlobalPool, Forecast, lambda: Rehearsed(Coins())]
+)
+@pytest.mark.parametrize("episodes", [1, 3])
+def test_luck_that_is_tied_to_the_start_stays_so(make, episodes):
+    samples = evaluate(lambda obs: obs, register(make), 60, 0, episodes_per_task=episodes)
+    for row in samples.to_frame().to_dict("records"):
+        assert plain_loop(make(), lambda obs: obs, row["task_seed"]) == (
+            row["return"],
+            row["length"],
+        )
+
+
+def test_one_episode_on_a_seed_is_the_envs_own_episode_for_it():
+    samples, env = evaluate(lambda cell: 1, "FrozenLake-v1", 60, 0), gym.make("FrozenLake-v1")
+    for row in samples.to_frame().to_dict("records"):
+        assert plain_loop(env, lambda cell: 1, row["seed"]) == (row["return"], row["length"])
+
+
+def test_steps_that_a_wrapper_takes_in_reset_earn_nothing():
+    class WarmUp(gym.Wrapper):
+        def reset(self, **options):
+            self.env.reset(**options)
+            return [self.env.step(step % 2) for step in range(4)][-1][0], {}
+
+    def balance(obs):
+        return int(obs[2] + 0.3 * obs[3] > 0)
+
+    short = {"max_episode_steps": 20}
+    samples = evaluate(balance, "CartPole-v1", 10, 0, env_kwargs=short, wrap=WarmUp)
+    assert plain_loop(WarmUp(gym.make("CartPole-v1", **short)), balance, 0)[0] == 16
+    assert (samples["return"] == 16).all()
+
+
 def test_an_env_that_draws_itself_when_built_is_built_for_each_episode():
     family = register(lambda: Coins(bias=random.choice([0, 1])))
     won = evaluate(lambda obs: np.ones(1), family, 200, 0)["return"] > 0
@@ -763,10 +827,9 @@ def test_a_subclass_that_says_it_samples_is_recorded_so():
         rule()
 
 
-def test_a_stock_env_is_pointed_to_register_family():
-    for env in ("MountainCar-v0", gym.make("MountainCar-v0")):
-        with pytest.raises(ValueError, match="register_family"):
-            evaluate(lambda obs: 0, env, 1, 0)
+def test_an_env_in_place_of_a_family_is_pointed_to_its_id():
+    with pytest.raises(ValueError, match="Gymnasium id.*register_family"):
+        evaluate(lambda obs: 0, gym.make("MountainCar-v0"))
 
 
 def test_a_rare_task_kept_on_the_class_is_not_overwritten_in_a_batch():

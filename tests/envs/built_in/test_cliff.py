@@ -200,3 +200,17 @@ def test_stepping_needs_a_running_episode():
 def test_bad_settings_name_the_cause(kwargs, message):
     with pytest.raises(ValueError, match=message):
         gym.make(CLIFF, **kwargs)
+
+
+@pytest.mark.parametrize(
+    ("family_id", "layout"), [("hcga/Cliff-v0", "cliff"), ("hcga/HiddenHazard-v0", "deadly")]
+)
+def test_the_parts_share_no_layout_whatever_the_slip(family_id, layout):
+    def layouts(part):
+        family = hcga_envs.family(family_id, {"slip": {"uniform": [0, 0.1]}}, partition=part)
+        return {task.params[layout] for task in family.sample(2000, 0)}
+
+    seen, unseen = layouts("seen"), layouts("unseen")
+    assert seen
+    assert unseen
+    assert not seen & unseen

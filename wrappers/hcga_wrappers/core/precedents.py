@@ -32,20 +32,14 @@ class History:
     """Watches one stream of steps. It keeps its own copy of each predicate that has state."""
 
     def __init__(self, events: Mapping[str, Predicate]) -> None:
-        if not isinstance(events, Mapping) or not all(map(callable, events.values())):
-            raise ValueError(
-                "events must map names to predicates of (obs, executed_action, next_obs, info); "
-                f"got {events!r:.60}"
-            )
-        self._events = {
-            name: copy.deepcopy(test) if _has_state(test) else test for name, test in events.items()
-        }
+        check_events(events)
+        self._events = {name: own_copy(test) for name, test in events.items()}
         self.precedents: dict[str, Precedent] = {}
         self._steps, self._episode = 0, -1
 
     def begin(self) -> None:
         self._episode += 1
-        for predicate in filter(_has_state, self._events.values()):
+        for predicate in filter(has_state, self._events.values()):
             predicate.reset()  # type: ignore[attr-defined]
 
     def record(self, obs: Any, action: Any, next_obs: Any, info: Info) -> dict[str, bool]:
@@ -62,5 +56,17 @@ class History:
         return happened
 
 
-def _has_state(predicate: Predicate) -> bool:
+def check_events(events: Mapping[str, Predicate]) -> None:
+    if not isinstance(events, Mapping) or not all(map(callable, events.values())):
+        raise ValueError(
+            "events must map names to predicates of (obs, executed_action, next_obs, info); "
+            f"got {events!r:.60}"
+        )
+
+
+def own_copy(predicate: Predicate) -> Predicate:
+    return copy.deepcopy(predicate) if has_state(predicate) else predicate
+
+
+def has_state(predicate: Predicate) -> bool:
     return inspect.ismethod(getattr(predicate, "reset", None))
