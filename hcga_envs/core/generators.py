@@ -123,6 +123,14 @@ class Generators:
         return parts
 
 
+def reseed(env: gym.Env[Any, Any], seed: int) -> None:
+    """Seed an env's `np_random` in place."""
+    _seed(
+        env.np_random.bit_generator if env._np_random else env,
+        hashlib.blake2b(b"%d" % seed, digest_size=32).digest(),
+    )
+
+
 GLOBALS = Generators(with_globals=True)
 
 

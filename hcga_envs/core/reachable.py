@@ -19,7 +19,7 @@ _SCALARS = (type(None), int, float, complex, str, bytes, np.generic)
 _CONTAINERS = (dict, list, tuple, deque)
 _LIBRARIES = {
     *("gymnasium", "hcga_agents", "hcga_envs", "hcga_wrappers", "jax", "numba", "numpy", "pandas"),
-    *("pettingzoo", "sb3_contrib", "scipy", "stable_baselines3", "torch"),
+    *("mujoco", "pettingzoo", "sb3_contrib", "scipy", "stable_baselines3", "torch"),
     *sys.stdlib_module_names,
 }
 _cached: Any = functools.lru_cache(4096)

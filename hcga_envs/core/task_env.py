@@ -88,6 +88,14 @@ class TaskEnv(gym.Env[Any, Any], abc.ABC):
         """Something that changes whenever the env beneath is built or configured anew."""
         return self
 
+    def stock_simulator(self) -> tuple[Any, int]:
+        """Find the env of Gymnasium's own that alone decides this episode's signals, if any.
+
+        Returns:
+            That env, unwrapped, or None; and the step at which the episode is truncated.
+        """
+        return None, self.family.horizon
+
     def show_simulator(self) -> None:
         """Let wrappers take this env for its simulator, as far as reading goes."""
 

@@ -47,7 +47,8 @@ class Task:
     id: int
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "params", _frozen(self.params))
+        if type(self.params) is not Params:
+            object.__setattr__(self, "params", _frozen(self.params))
 
     def __hash__(self) -> int:
         return self.id

@@ -1,4 +1,4 @@
-"""The single and vector envs of a family made from a factory."""
+"""The env of a family made from a factory."""
 
 import copy
 import operator
@@ -9,22 +9,19 @@ from typing import Any, Protocol
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
-from hcga_envs.checks import unknown, whole_number
+from hcga_envs.checks import unknown
 from hcga_envs.core.actions import checked_action, snapshot
-from hcga_envs.core.arrays import Flags
 from hcga_envs.core.costs import as_cost
-from hcga_envs.core.generators import Generators
+from hcga_envs.core.generators import Generators, reseed
 from hcga_envs.core.streams import LABEL_LIMIT, Split, digest
 from hcga_envs.core.task_env import Info, PlayedFamily, SimulatorNotBuilt, TaskEnv, reset_needed
-from hcga_envs.core.task_vector_env import TaskVectorEnv, as_many, read_autoreset_mode
 from hcga_envs.core.tasks import Task, TaskLike
+from hcga_envs.external.layers import is_stock, own_time_limit, time_limits
 from hcga_envs.external.luck import Luck
 from hcga_envs.external.skipped_steps import CountedStep, count_skipped_costs
 
-_MOST_AHEAD = 64
-_MADE_WITH = gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker
+_MOST_AHEAD = 256
 
 
 class EpisodeDefinition(Protocol):
@@ -124,6 +121,11 @@ class FactoryEnv(TaskEnv):
     @property
     def simulator(self) -> Any:
         return self.inner, self._built_for if self.family.reuses_envs else None
+
+    def stock_simulator(self) -> tuple[Any, int]:
+        inner, limit = self.inner, min([self.family.horizon, *time_limits(self.inner)])
+        alone = inner and is_stock(inner) and self.family.definition.cost is None
+        return inner.unwrapped if inner and alone else None, limit
 
     def show_simulator(self) -> None:
         self._shows_simulator = True
@@ -233,9 +235,8 @@ class FactoryEnv(TaskEnv):
 
     def _start(self, reset_seed: int, build_seed: int | None) -> tuple[Any, Info]:
         """Build and reset `inner` so that nothing that came before bears on the episode."""
-        if self._stock and not self._uses_shared and self._serves(self.task, None):
+        if self._stock and not self._uses_shared and self._reuse(self.task, None):
             # Gymnasium's own envs draw only from `np_random`, so nothing need be searched.
-            self._build(self.task, None)
             return self._reset_inner(reset_seed)
         if build_seed is None:
             build_seed = digest(f"{self._stream} {self._draws}")
@@ -273,24 +274,28 @@ class FactoryEnv(TaskEnv):
 
     def _reset_inner(self, seed: int) -> tuple[Any, Info]:
         assert self.inner is not None
+        if self._stock and self.family.reuses_envs and self._options is None:
+            reseed(self.inner.unwrapped, seed)  # a fifth of the cost of a new generator
+            return self.inner.reset()
         if self._options is None:  # some envs take no options
             return self.inner.reset(seed=seed)
         return self.inner.reset(seed=seed, options=copy.deepcopy(self._options))
 
-    def _serves(self, task: Task, seed: int | None) -> bool:
-        """Whether `inner` can play the task, with no need to build another."""
+    def _reuse(self, task: Task, seed: int | None) -> bool:
+        """Make `inner` ready for the task, if that needs no new env."""
         family = self.family
-        fits = family.reuses_envs or family.definition.reset_seeds or task == self._built_for
-        return self.inner is not None and fits and self._build_seed in (None, seed)
+        if self.inner is None or self._build_seed not in (None, seed):
+            return False
+        if family.reuses_envs:  # even for the same task: a copy of a MuJoCo env is built anew
+            family.set_up(self.inner, task)
+            self._built_for = task
+        return family.reuses_envs or family.definition.reset_seeds or task == self._built_for
 
-    def _build(self, task: Task, seed: int | None) -> None:
+    def _build(self, task: Task, seed: int) -> None:
         """Make `inner` an env for the task, keeping the last one if it can be."""
-        family = self.family
-        if self.inner is not None and self._serves(task, seed):
-            if family.reuses_envs:  # even to the same task: a copy of a MuJoCo env is built anew
-                family.set_up(self.inner, task)
-                self._built_for = task
+        if self._reuse(task, seed):
             return
+        family = self.family
         self.close()
         env = family.build(task, self.render_mode)
         spaces = env.observation_space, env.action_space
@@ -302,7 +307,7 @@ class FactoryEnv(TaskEnv):
             )
         self.inner, self._built_for, self._build_seed = env, task, None
         self._generators = Generators.held_by(env, besides=family.shared_generators)
-        self._stock = _is_stock(env) and not family.mentors  # which could draw from its spaces
+        self._stock = is_stock(env) and not family.mentors  # which could draw from its spaces
         self._counted = [] if family.definition.cost else count_skipped_costs(env)
         # Its reset keeps Box2D's world, in which each episode's contacts bear on the next one's.
         if any(kind.__name__ == "BipedalWalker" for kind in type(env.unwrapped).__mro__):
@@ -321,78 +326,6 @@ class FactoryEnv(TaskEnv):
         if self.family.observe_task:
             return {"observation": obs, "task": self.family.task_vector(self.task)}
         return obs
-
-
-class FactoryVectorEnv(SyncVectorEnv, TaskVectorEnv):
-    """Gymnasium's loop over single envs, each of which `make_env` builds."""
-
-    def __init__(
-        self,
-        family: EnvFactory,
-        make_env: Callable[[], TaskEnv],
-        num_envs: int = 1,
-        *,
-        task: TaskLike | Sequence[TaskLike] | None = None,
-        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        threads: int = 1,
-    ) -> None:
-        if threads != 1:
-            raise ValueError(
-                f"threads={threads!r} needs a compiled family: for {family.id}, pass "
-                "vectorization_mode='async' to gym.make_vec"
-            )
-        builders = [make_env] * whole_number("num_envs", num_envs)
-        super().__init__(builders, autoreset_mode=read_autoreset_mode(autoreset_mode))
-        self.family = family
-        self.set_task(task)
-
-    @property
-    def saw_cost(self) -> bool:
-        return any(self.get_attr("saw_cost"))
-
-    @property
-    def tasks(self) -> Sequence[Task]:
-        return self.get_attr("task")
-
-    def set_task(self, task: TaskLike | Sequence[TaskLike] | None) -> None:
-        tasks: Sequence[Any] = [None] if task is None else as_many(task)
-        if len(tasks) not in (1, self.num_envs):
-            raise ValueError(f"give one task, or one for each of {self.num_envs}; got {len(tasks)}")
-        for index, set_task in enumerate(env.get_wrapper_attr("set_task") for env in self.envs):
-            set_task(tasks[index % len(tasks)])
-
-    def advise(self, mentor: str = "default", asked: Flags | None = None) -> Any:
-        actions = gym.vector.utils.create_empty_array(self.single_action_space, self.num_envs)
-        for index in np.flatnonzero(self.get_attr("running") if asked is None else asked):
-            actions[index] = self.envs[index].get_wrapper_attr("advise")(mentor)  # type: ignore[index]
-        return actions
-
-    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
-        options = dict(options or {})
-        if "task" in options:
-            self.set_task(options.pop("task"))
-        return super().reset(seed=seed, options=options)
-
-
-def own_time_limit(env: Any) -> int | None:
-    """The step limit that an env declares, in Gymnasium's way or in Minigrid's."""
-    limits = []
-    spec, fallback = env.unwrapped.spec, getattr(env.unwrapped, "max_steps", None)
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.TimeLimit):  # which has no spec if the env has none
-            limits.append(env._max_episode_steps)
-        env = env.env
-    limit = min(limits, default=None) or (spec and spec.max_episode_steps) or fallback
-    return int(limit) if isinstance(limit, int | np.integer) else None
-
-
-def _is_stock(env: Any) -> bool:
-    """Whether it is one of Gymnasium's own, as `gym.make` gives it."""
-    if "reset" in vars(env) or "step" in vars(env):
-        return False
-    if type(env) in _MADE_WITH:
-        return _is_stock(env.env)
-    return type(env).__module__.startswith("gymnasium.envs.")
 
 
 def _number(value: Any) -> float:

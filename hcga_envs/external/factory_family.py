@@ -19,13 +19,15 @@ from hcga_envs.core.generators import Generators, sole_use_of_globals
 from hcga_envs.core.reachable import reachable
 from hcga_envs.core.signals import UNBOUNDED
 from hcga_envs.core.streams import LABEL_LIMIT, SAMPLE_SPLIT, Reserved, Split, digest, fresh_seed
-from hcga_envs.core.tasks import Task, TaskLike, params_of, plain
+from hcga_envs.core.tasks import Params, Task, TaskLike, params_of, plain
 from hcga_envs.engine import layout, sampling
 from hcga_envs.engine.compiled_family import check_divisible, keep_values
 from hcga_envs.engine.sampler import Sampler
 from hcga_envs.external.configuring import can_reuse
-from hcga_envs.external.factory_env import FactoryEnv, FactoryVectorEnv, own_time_limit
+from hcga_envs.external.factory_env import FactoryEnv
+from hcga_envs.external.factory_vector import FactoryVectorEnv
 from hcga_envs.external.gymnasium_ids import make_by_id, physics_among
+from hcga_envs.external.layers import own_time_limit
 from hcga_envs.external.missions import adapt_minigrid
 from hcga_envs.external.mujoco_physics import check_factor, scale_physics
 from hcga_envs.pickling import CloudpickleWrapper
@@ -33,7 +35,6 @@ from hcga_envs.pickling import CloudpickleWrapper
 # For an env that declares no time limit, so that no episode runs for ever.
 FALLBACK_HORIZON = 100_000
 _PARTITION_PROBES, _MOST_EXTREMES = 128, 16
-_SORTED = json.JSONEncoder(sort_keys=True)
 
 Env = gym.Env[Any, Any]
 
@@ -209,7 +210,10 @@ class FactoryFamily(Family):
     def set_up(self, env: Env, task: Task) -> None:
         """Give a built env to the user's `configure`."""
         assert self.definition.configure is not None
-        answer = self.definition.configure(env, **plain(task.params))
+        params = task.params
+        if not set(map(type, params.values())) <= {float, int}:
+            params = plain(params)
+        answer = self.definition.configure(env, **params)
         if answer is not None and answer is not env and isinstance(answer, gym.Wrapper):
             raise ValueError("configure must change the env in place: wrap it in make_env instead")
 
@@ -345,10 +349,19 @@ class FactoryFamily(Family):
         rows = words.view(np.float64).tolist()
         if self.task_list:
             return [self.task_list.tasks[int(row[0])] for row in rows]
+        names = list(self.distributions)
         columns = map(_values, self.distributions.values(), zip(*rows, strict=True))
-        each = zip(*columns, strict=True) if self.distributions else [()] * len(rows)
-        params = (dict(zip(self.distributions, values, strict=True)) for values in each)
-        return [Task(own, _content_id(own)) for own in params]
+        each = zip(*columns, strict=True) if names else [()] * len(rows)
+        numbers, kinds = words.view(np.float64), self.distributions.items()
+        simple = all(isinstance(law, Range) and name.isidentifier() for name, law in kinds)
+        floats = [not isinstance(law, Integers) for _, law in kinds]
+        if not (names and simple and (numbers[:, floats] % 1).all()):
+            return [self.task(dict(zip(names, values, strict=True))) for values in each]
+        # What `task` would give, four times as fast: these numbers print as they do in JSON.
+        fields = (f"{json.dumps(name)}: %({name})r" for name in sorted(names))
+        text = f"{{{', '.join(fields)}}}"
+        params = (Params(zip(names, values, strict=True)) for values in each)
+        return [Task(own, digest(text % own) % LABEL_LIMIT) for own in params]
 
     def _content(self, task: Task) -> int:
         if self.definition.content is None:
@@ -393,9 +406,6 @@ def _values(distribution: Distribution, numbers: Sequence[float]) -> Sequence[An
 
 
 def _content_id(data: Any) -> int:
-    if type(data) is dict and all(type(x) is float and 0 < x % 1 < 1 for x in data.values()):
-        return digest(_SORTED.encode(data)) % LABEL_LIMIT  # as below, three times as fast
-
     def number(text: str) -> float:
         return int(float(text)) if float(text).is_integer() else float(text)
 
@@ -404,4 +414,4 @@ def _content_id(data: Any) -> int:
         same = json.loads(json.dumps(plain(data), allow_nan=False), parse_float=number)
     except (TypeError, ValueError) as error:
         raise ValueError(f"a task must be plain data that JSON can hold: {error}") from None
-    return digest(_SORTED.encode(same)) % LABEL_LIMIT
+    return digest(json.dumps(same, sort_keys=True)) % LABEL_LIMIT

@@ -25,7 +25,6 @@ PARAMETERS = {
     "motor_strength": Parameter({"uniform": [0.9, 1.1]}, "times each motor's force", 0, 10),
     "gravity": Parameter({"uniform": [0.95, 1.05]}, "times the model's gravity", 0, 3),
 }
-_READ = {name: [operator.attrgetter(field) for field in own] for name, own in FIELDS.items()}
 
 
 def scale_physics(env: gym.Env[Any, Any], **factors: float) -> None:
@@ -47,24 +46,42 @@ def scale_physics(env: gym.Env[Any, Any], **factors: float) -> None:
         >>> print(env.unwrapped.model.opt.gravity[2])
         -4.905
     """
-    import mujoco
-
     simulator: Any = env.unwrapped
-    model = getattr(simulator, "model", None)
-    if not isinstance(model, mujoco.MjModel):
-        raise ValueError(f"scale_physics needs a MuJoCo env, and {simulator} has no MjModel")
-    as_built = vars(simulator).setdefault("_physics_as_built", {})
+    physics = vars(simulator).get("_scaled_physics")
+    if physics is None or physics.model is not simulator.model:
+        physics = vars(simulator)["_scaled_physics"] = _Physics(simulator)
     for name, factor in factors.items():
         check_factor(name, factor)
-        if name not in as_built:
-            if name == "motor_strength":
-                _check_motors(model)
-            as_built[name] = [read(model).copy() for read in _READ[name]]
-        for read, original in zip(_READ[name], as_built[name], strict=True):
-            if original.size:
-                np.multiply(original, factor, read(model))
+        for values, original in (
+            physics.fields[name] if name in physics.fields else physics.find(name)
+        ):
+            np.multiply(original, factor, values)
     if "mass" in factors:  # no constant is derived from the other fields
-        mujoco.mj_setConst(model, simulator.data)
+        physics.set_constants(physics.model, simulator.data)
+
+
+class _Physics:
+    """A model's arrays for each parameter, and what they held before any was scaled."""
+
+    def __init__(self, simulator: Any) -> None:
+        import mujoco
+
+        self.model, self.set_constants = getattr(simulator, "model", None), mujoco.mj_setConst
+        if not isinstance(self.model, mujoco.MjModel):
+            raise ValueError(f"scale_physics needs a MuJoCo env, and {simulator} has no MjModel")
+        self.fields: dict[str, list[tuple[Any, Any]]] = {}
+        self._originals: dict[str, list[Any]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"fields": {}}  # copies of them would be no part of the copied model
+
+    def find(self, name: str) -> list[tuple[Any, Any]]:
+        if name == "motor_strength":
+            _check_motors(self.model)
+        arrays = [operator.attrgetter(field)(self.model) for field in FIELDS[name]]
+        originals = self._originals.setdefault(name, [each.copy() for each in arrays])
+        self.fields[name] = [pair for pair in zip(arrays, originals, strict=True) if pair[1].any()]
+        return self.fields[name]
 
 
 def check_factor(name: str, factor: Any) -> None:

@@ -11,6 +11,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 
 import hcga_envs
 from benchmarks.harness import Contest
+from benchmarks.mujoco_envs import REGISTERED
 from hcga_agents import Constraint, certify, lower_bound
 from hcga_agents.evaluation.evaluator import Evaluator
 from hcga_envs.adapters.sb3 import SB3VecEnv
@@ -32,12 +33,6 @@ def bounding(n, options):
         return n * np.log(n)
 
     return work
-
-
-def hopper(gravity):
-    env = gym.make("Hopper-v5")
-    env.unwrapped.model.opt.gravity[2] = -gravity
-    return env
 
 
 def audit_contest(name, policy, family):
@@ -82,12 +77,10 @@ def contests():
     }
     yield Contest("`certify`, an SB3 policy", certifying, peers, unit="episodes", rounds=3)
 
-    mu, ends = {"gravity": {"uniform": [8, 12]}}, (-100, 5000)
-    hcga_envs.register_family("bench/Hopper-v0", hopper, mu, return_range=ends)
     hopping = PPO("MlpPolicy", gym.make("Hopper-v5"), seed=0)
-    yield audit_contest("SB3 on a registered Hopper", hopping, "bench/Hopper-v0")
+    yield audit_contest("SB3 on a registered Hopper", hopping, REGISTERED)
     yield audit_contest(
-        "a function on a registered Hopper", lambda obs: -np.tanh(obs[2:5]), "bench/Hopper-v0"
+        "a function on a registered Hopper", lambda obs: np.tanh(obs[2:5]), REGISTERED
     )
     yield audit_contest("a function on CartPole", lambda obs: int(obs[2] + obs[3] > 0), family)
     yield audit_contest("a function on Cliff", lambda cell: 1, "hcga/Cliff-v0")

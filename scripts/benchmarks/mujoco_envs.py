@@ -34,15 +34,16 @@ def bare_physics(robot):
     envs.reset(seed=0), envs.action_space.seed(0)
     run = []
     for _ in range(3 * STEPS):
-        run.append((envs.batch.records["state"].copy(), envs.action_space.sample()))
+        run.append((envs.batch.records.copy(), envs.action_space.sample()))
         envs.step(run[-1][1])
     batch = Batch(stock.model, BATCH, 1)
 
     def work():
-        for state, batch.ctrl in run[-STEPS:]:
+        for records, batch.ctrl in run[-STEPS:]:
+            state = records["state"]
             batch.qpos, batch.qvel = state["qpos"], state["qvel"]
             batch.qacc_warmstart = state["qacc_warmstart"]
-            batch.step(nstep=stock.frame_skip)
+            batch.step(records["running"], stock.frame_skip)  # the others only reset
         return STEPS * BATCH
 
     return work

@@ -62,6 +62,12 @@ class Auditor:
     def age(self, trace: Trace, resets: int, replays: int) -> None:
         """Reset one env again and again, and at some of those ages replay the same episode."""
         player, done = self._player, 0
+        with self._checking(trace):
+            player.reset(
+                stack := player.stack_for(trace.seed), trace.task, trace.seed, logged=False
+            )
+            if player.config.bare and stack.base.stock_simulator()[0] is not None:
+                return  # Gymnasium's own envs do not wear out
         self._begin_otherwise(trace)
         ages = np.random.default_rng(trace.seed).permutation(resets - 1)[: replays - 1]
         for age in [*sorted(ages.tolist()), resets - 1]:

@@ -11,6 +11,7 @@ import numpy as np
 from hcga_agents.evaluation.batches import Batch, StackBatch
 from hcga_agents.evaluation.config import EvalConfig
 from hcga_agents.evaluation.native_batches import NativeBatch
+from hcga_agents.evaluation.robot_batches import RobotBatches
 from hcga_agents.evaluation.samples import OUTCOME, name_task
 from hcga_agents.evaluation.stack import Stack
 from hcga_agents.evaluation.teams import TeamPolicy
@@ -78,6 +79,7 @@ class Player:
         self._team = TeamPolicy(policy, family.team) if family.team else None
         self.policy: Policy = self._team or policy
         self.stacks: list[Stack] = []
+        self._robots = RobotBatches(config, batch_size)
         self._built_for: int | None = None  # a seed, if building the wrappers drew random numbers
 
     def __enter__(self) -> Self:
@@ -236,6 +238,8 @@ class Player:
         batch: Batch
         if config.plays_natively(self.audited):
             batch = NativeBatch(config, tasks, seeds)
+        elif robots := self._robot_batch(tasks, seeds):
+            batch = robots
         else:
             observations = []
             for row, seed in enumerate(seeds.tolist()):
@@ -250,6 +254,13 @@ class Player:
         if self._team:
             self._team.envs = batch.envs
         return batch
+
+    def _robot_batch(self, tasks: Sequence[Task], seeds: Array) -> Batch | None:
+        if self._robots.may_fit and len(seeds) <= self.batch_size:
+            self.stacks = self.stacks or [Stack(self.config, self.shared)]
+            with contextlib.suppress(Exception):  # each env's own reset will then name its task
+                return self._robots.begin(self.stacks[0], tasks, seeds)
+        return None
 
 
 class PilotPlayer(Player):

@@ -43,7 +43,7 @@ class Walker2d(Locomotion):
     """
 
     xml_file, motors, top_speed, speed_limit = "walker2d_v5.xml", 6, 15.0, 3.0
-    stance = np.array([[-2.0, -0.005, 0, 0]] * 6)
+    stance = np.array([[-2.0, -0.01, 0, 0], [-2.0, -0.01, 0, 0], [-2.0, -0.01, -2.0, 0]] * 2)
 
     @staticmethod
     @rule

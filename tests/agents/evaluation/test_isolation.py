@@ -828,7 +828,7 @@ def test_a_subclass_that_says_it_samples_is_recorded_so():
 
 
 def test_an_env_in_place_of_a_family_is_pointed_to_its_id():
-    with pytest.raises(ValueError, match="Gymnasium id.*register_family"):
+    with pytest.raises(ValueError, match=r"Gymnasium id.*register_family"):
         evaluate(lambda obs: 0, gym.make("MountainCar-v0"))
 
 

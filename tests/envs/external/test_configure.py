@@ -11,6 +11,7 @@ import pytest
 
 import hcga_envs
 from hcga_agents import Certificate, Constraint, certify, evaluate, replay
+from hcga_envs.external.stock_robots import StockRobots
 
 GRAVITY = {"g": {"uniform": [2, 15]}}
 FRICTION = {"k": {"uniform": [0.3, 2]}}
@@ -20,6 +21,10 @@ def episode(env, **reset):
     steps = [env.reset(**reset)[0]]
     steps += [env.step(np.full(env.action_space.shape, 0.5, "f4"))[0] for _ in range(12)]
     return np.array(steps)
+
+
+def physics(env):
+    return pickle.dumps(env.model) if hasattr(env, "model") else (env.g, env.max_speed)
 
 
 def sets(env, g):
@@ -54,9 +59,11 @@ def test_a_configured_env_is_one_built_for_its_task(env_id, mu, configure, reuse
     env, simulators = family.make(), []
     for seed, task in enumerate(family.sample(12, 0)):
         played = episode(env, seed=seed, options={"task": task})
-        fresh = gym.make(env_id)
-        configure(fresh, **task.params)
-        assert np.array_equal(played, episode(fresh, seed=env.inner.np_random_seed))
+        fresh = family.make(task=task)
+        assert np.array_equal(played, episode(fresh, seed=seed))
+        by_hand = gym.make(env_id)
+        configure(by_hand, **task.params)
+        assert physics(env.inner.unwrapped) == physics(by_hand.unwrapped)
         simulators.append(env.inner)
     assert (len(set(map(id, simulators))) == 1) == reused
 
@@ -151,3 +158,55 @@ def test_a_gymnasium_id_takes_its_constructors_arguments():
         hcga_envs.family("CartPole-v1", {"length": 1})
     with pytest.raises(ValueError, match="did you mean 'Hopper-v5'"):
         hcga_envs.family("Hoper-v5")
+
+
+def stiffens(env, k):
+    env.unwrapped.model.jnt_stiffness[3:] = 20 * k
+    env.unwrapped._ctrl_cost_weight = k
+
+
+def blinds(env, k):
+    if k > 1.8:
+        env.unwrapped._get_obs = lambda: np.zeros(11)
+
+
+class Waves:
+    def __init__(self, motors, dtype):
+        self.motors, self.dtype = motors, dtype
+
+    def predict(self, batch):
+        return (np.sin(9 * batch[:, -self.motors :] + 1) / 3).astype(self.dtype), None
+
+
+@pytest.mark.parametrize(
+    ("env_id", "mu", "configure", "dtype"),
+    [
+        ("Hopper-v5", None, None, "f4"),
+        ("Hopper-v5", {"healthy_reward": FRICTION["k"], "frame_skip": 3}, None, "f8"),
+        ("Hopper-v5", {"terminate_when_unhealthy": {"choice": [True, False]}}, None, "f4"),
+        ("Hopper-v5", FRICTION, blinds, "f4"),
+        ("Walker2d-v5", FRICTION, stiffens, "f4"),
+        ("HalfCheetah-v5", {"mass": FRICTION["k"]}, None, "f4"),
+    ],
+)
+def test_robots_stepped_in_one_batch_are_gymnasiums_to_the_last_digit(
+    env_id, mu, configure, dtype, monkeypatch
+):
+    loads, load = [], StockRobots.load
+    monkeypatch.setattr(StockRobots, "load", lambda *given: loads.append(1) or load(*given))
+    family = hcga_envs.define_family(env_id, mu, configure=configure, horizon=70)()
+    policy = Waves(family.action_space.shape[0], dtype)
+    batched, singly = (evaluate(policy, family, 20, 0, gamma=0.99, batch_size=n) for n in (8, 1))
+    assert batched.outcomes.tolist() == singly.outcomes.tolist()
+    assert (len(loads) >= 20) == (configure is not blinds)
+
+
+def test_a_drawn_task_has_the_id_of_its_parameters():
+    mu = {
+        "b": {"uniform": [-1e-7, 1e-7]},
+        "a": {"integers": [0, 9]},
+        "c": {"uniform": [1e15, 1e17]},
+    }
+    for own in (mu, {**mu, "c": {"log_uniform": [1e-9, 1e9]}}):
+        family = hcga_envs.define_family(lambda **_: gym.make("Pendulum-v1"), own)()
+        assert all(task == family.task(task.to_json()) for task in family.sample(50, 0))
