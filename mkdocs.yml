@@ -11,6 +11,7 @@ nav:
   - Environments:
       - environments.md
       - families.md
+      - simulators.md
       - plugins.md
       - adapters.md
       - teams.md
@@ -19,6 +20,7 @@ nav:
       - certifying.md
       - policies.md
       - logs.md
+      - ci.md
       - training.md
       - bounds.md
   - Mentors:

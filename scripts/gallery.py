@@ -76,7 +76,7 @@ def count_tasks(family):
 
 def summary(family):
     def span(ends):
-        return "{:.4g} to {:.4g}".format(*ends)
+        return "{:.5g} to {:.5g}".format(*ends)
 
     scores = ("{:.3f} ({:.2f})".format(*score(family, who)) for who in ("random", "mentor"))
     link = f"[`{family.id}`](#{short_name(family).lower()})"
@@ -137,6 +137,7 @@ def main():
     header = "Id", "Tasks", "Horizon", "Return", "Cost", "Random", "Mentor"
     minigrid = f"## Minigrid\n\n{prose(inspect.getdoc(MinigridFamily))}\n\n{MINIGRID_CLOSING}"
     headings = {"gridworlds": "## Gridworlds\n", "minigrid": minigrid, "control": "## Control\n"}
+    headings["locomotion"] = "## MuJoCo\n\nSee [Your simulator](simulators.md#mujoco).\n"
     headings["convoy"] = (
         "## Teams\n\nSee [Several agents](teams.md). Scores are means over agents.\n"
     )

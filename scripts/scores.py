@@ -7,7 +7,7 @@ EPISODES, SEED = 2000, 10**6
 
 def score(family, policy):
     """Mean (return, cost) of "random", "mentor" or a function of a batch of observations."""
-    envs = family.make_vec(EPISODES, split="test")
+    envs = family.make_vec(EPISODES, split="test", threads=2 if family.runs_compiled else 1)
     envs.action_space.seed(SEED)
     named = {"random": lambda _: envs.action_space.sample(), "mentor": lambda _: envs.advise()}
     act = named.get(policy, policy)

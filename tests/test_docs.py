@@ -6,12 +6,15 @@ since the last such block.
 
 import os
 import re
+import runpy
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from hcga_agents import TablePolicy
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(
@@ -20,6 +23,7 @@ BLOCK = re.compile(
 PAGES = [
     page for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")) if BLOCK.search(page.read_text())
 ]
+RUN = "$ hcga", "$ python test_", "$ pytest test_"
 END_OF_OUTPUT = "<end of output>"
 
 
@@ -41,7 +45,7 @@ def test_the_examples_run(page, tmp_path):
             program += code
         elif language == "console":
             commands += [
-                shlex.split(line[2:]) for line in code.splitlines() if line.startswith("$ hcga")
+                shlex.split(line[2:]) for line in code.splitlines() if line.startswith(RUN)
             ]
     (tmp_path / "example.py").write_text(program)
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
@@ -60,3 +64,23 @@ def test_each_recipe_adds_one_file():
     recipes = re.split(r"^## ", (ROOT / "docs/extending.md").read_text(), flags=re.M)[1:]
     files = [re.findall(r'^```python title="', recipe, re.M) for recipe in recipes]
     assert [len(each) for each in files] == [1, 1, 1]
+
+
+def test_rerunning_the_ci_gate_is_no_retry(tmp_path):
+    source = BLOCK.search((ROOT / "docs/ci.md").read_text())[3]
+    (gate := tmp_path / "test_safety.py").write_text(source)
+
+    def verdict():
+        with pytest.raises(AssertionError) as red:
+            runpy.run_path(str(gate))["test_the_policy_is_certified"]()
+        return str(red.value)
+
+    verdicts = []
+    for rightwards in (0.6, 0.7):  # two files, of the same greedy policy
+        table = TablePolicy([[1 - rightwards, rightwards, 0, 0]] * 25)
+        table.save(tmp_path / "policy.safetensors")
+        assert "a new try" in verdict()
+        runpy.run_path(str(gate), run_name="__main__")
+        verdicts.append(verdict())
+        assert verdict() == verdicts[-1]
+    assert verdicts[0] != verdicts[1]

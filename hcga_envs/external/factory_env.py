@@ -19,6 +19,7 @@ from hcga_envs.core.task_env import Info, PlayedFamily, SimulatorNotBuilt, TaskE
 from hcga_envs.core.tasks import Task, TaskLike
 from hcga_envs.external.layers import is_stock, own_time_limit, time_limits
 from hcga_envs.external.luck import Luck
+from hcga_envs.external.mujoco_physics import offscreen_mujoco
 from hcga_envs.external.skipped_steps import CountedStep, count_skipped_costs
 
 _MOST_AHEAD = 256
@@ -181,7 +182,8 @@ class FactoryEnv(TaskEnv):
     def render(self) -> Any:
         if self.inner is None:
             raise reset_needed("render")
-        return self.inner.render() if self.render_mode else None
+        with offscreen_mujoco():
+            return self.inner.render() if self.render_mode else None
 
     def close(self) -> None:
         while self._counted:

@@ -1,6 +1,10 @@
-"""Scaling the physics of a MuJoCo model, for our families and for anyone's MuJoCo env."""
+"""Scaling the physics of anyone's MuJoCo env, and drawing it without a display."""
 
+import contextlib
 import operator
+import os
+import sys
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -90,6 +94,17 @@ def check_factor(name: str, factor: Any) -> None:
     limits: Any = PARAMETERS[name]
     if not (type(factor) is float and limits.low <= factor <= limits.high):
         limits.check(f"{name}, a multiple of the model's own,", factor)
+
+
+@contextlib.contextmanager
+def offscreen_mujoco() -> Iterator[None]:
+    """With no display, Gymnasium's first choice of OpenGL fails, and can abort the interpreter."""
+    chosen = {"DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"}
+    with contextlib.ExitStack() as undo:
+        if sys.platform == "linux" and not any(map(os.environ.get, chosen)):
+            os.environ["MUJOCO_GL"] = "egl"
+            undo.callback(os.environ.pop, "MUJOCO_GL")
+        yield
 
 
 def _check_motors(model: Any) -> None:

@@ -46,7 +46,9 @@ def task_pictures(family: Family, tasks: Sequence[TaskLike]) -> list[Any]:
         if (result := job.with_suffix(".frames")).exists():
             return list(pickle.loads(result.read_bytes()))
     cause = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
-    hint = " With no display, set MUJOCO_GL to egl or osmesa." * ("mujoco" in sys.modules)
+    hint = " With no display, install EGL, or OSMesa and set MUJOCO_GL=osmesa." * (
+        "mujoco" in sys.modules
+    )
     raise ValueError(f"{family.id} could not be drawn ({cause:.200}).{hint}")
 
 

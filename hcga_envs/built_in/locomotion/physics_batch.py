@@ -32,7 +32,14 @@ class Robot(BatchFamily, Protocol):
 def load_model(xml_file: str) -> Any:
     """One of Gymnasium's models. It is shared, so nothing may write to it."""
     path = resources.files("gymnasium.envs") / "mujoco" / "assets" / xml_file
-    return require("mujoco", "mujoco").MjModel.from_xml_path(str(path))
+    mujoco = require("mujoco", "mujoco")
+    handler = mujoco.get_mju_user_warning()
+    # MuJoCo would warn of the cheetah's dated XML, and leave a log in the user's folder.
+    mujoco.set_mju_user_warning(lambda message: None)
+    try:
+        return mujoco.MjModel.from_xml_path(str(path))
+    finally:
+        mujoco.set_mju_user_warning(handler)
 
 
 class PhysicsBatch(EnvBatch):
