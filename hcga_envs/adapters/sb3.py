@@ -21,6 +21,8 @@ except ModuleNotFoundError as error:
     raise ImportError("this needs Stable-Baselines3: pip install 'hcga-envs[sb3]'") from error
 
 _LABELS = ("task_id", "draw")
+# From these, `certify_returns` can tell which rows of a monitor file are a fair sample.
+_PLACES = ("copy", "resets", "cost_missing")
 # These decide what an episode is and what it pays, so their rewards are the task's own.
 _PART_OF_THE_TASK = ("OneLife", "MentorQuery")
 
@@ -35,7 +37,8 @@ class SB3VecEnv(VecEnv):
     Args:
         envs: a family, its id, or a vector env with same-step autoreset, wrapped or not.
         num_envs: with a family or an id, the number of copies.
-        monitor_file: where to write a row for each episode, for SB3's `load_results`.
+        monitor_file: where to write a row for each episode, for SB3's `load_results` and for
+            `certify_returns`.
         **kwargs: with a family or an id, what `gym.make_vec` takes.
 
     Raises:
@@ -71,9 +74,11 @@ class SB3VecEnv(VecEnv):
         self._totals = np.zeros((3, self.num_envs))  # return, length and cost so far
         keep_fractions(envs)
         self._began, self._writer = time.time(), None
+        self._resets, self._stepped, self._saw_cost = 0, False, False
         if monitor_file is not None:
             header: Any = {"t_start": self._began, "env_id": str(envs)}
-            self._writer = ResultsWriter(str(monitor_file), header, ("cost", *_LABELS))
+            header["num_envs"] = self.num_envs
+            self._writer = ResultsWriter(str(monitor_file), header, ("cost", *_LABELS, *_PLACES))
 
     def reset(self) -> Any:
         options = self._options[0]
@@ -86,6 +91,7 @@ class SB3VecEnv(VecEnv):
         self._reset_seeds()
         self._reset_options()
         self._totals[:] = 0
+        self._resets, self._stepped = self._resets + self._stepped, False
         self.reset_infos = info_by_copy(info, self._everyone)
         return obs
 
@@ -101,6 +107,7 @@ class SB3VecEnv(VecEnv):
         )
         self._totals[0] += rewards if self._tap.env is self.envs else self._tap.paid
         self._totals[1] += 1
+        self._stepped, self._saw_cost = True, self._saw_cost or "cost" in info or "cost" in final
         self._totals[2] += step_costs(info, self.num_envs)
         for index, last in zip(np.flatnonzero(ended), info_by_copy(final, ended), strict=True):
             self.reset_infos[index] = infos[index]
@@ -147,7 +154,10 @@ class SB3VecEnv(VecEnv):
         episode = {"r": total, "l": int(length), "t": time.time() - self._began, "cost": cost}
         episode |= {label: last[label] for label in _LABELS if label in last}
         if self._writer:
-            self._writer.write_row(episode)
+            # A family made from another's env fills in a cost of 0, but knows whether it saw one.
+            costed = self._saw_cost and np.all(getattr(self.envs.unwrapped, "saw_cost", True))
+            places = int(index), self._resets, not costed
+            self._writer.write_row(episode | dict(zip(_PLACES, places, strict=True)))
         return episode
 
     def _owner(self, name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -49,6 +50,12 @@ def certify_returns(
     draw_column: str | None = None,
     every_row_is_a_draw: bool = False,
     one_policy: bool = False,
+    return_column: str | None = None,
+    cost_column: str | None = None,
+    query_column: str | None = None,
+    decimal: str | None = None,
+    num_envs: int | None = None,
+    checkpoint: int | None = None,
 ) -> Certificate:
     """Test a fixed policy on measurements from anywhere. The order of the rows does not matter.
 
@@ -58,7 +65,8 @@ def certify_returns(
     Args:
         returns: `returns[task, episode]`, or one value for each task. Or a DataFrame with a row for
             each episode, such as `SafetyAccounting.episodes()`, which is read as its CSV would be;
-            it then holds the costs and queries too.
+            it then holds the costs and queries too. Or the path of a CSV, of SB3's monitor file,
+            folder of monitor files or evaluations.npz, or of LeRobot's eval_info.json.
         constraints: one `Constraint` or several. All must hold for the certificate to pass.
         value_range: what every possible return is known to lie in. An end that the claim does not
             need may be infinite.
@@ -76,16 +84,24 @@ def certify_returns(
         largest_shift: also report the largest shifts in the task distribution that each constraint
             withstands.
         labels: a name for each row, for the certificate's worst tasks.
-        draw_column: a DataFrame's column that marks independent draws, if not "draw".
-        every_row_is_a_draw: each of a DataFrame's rows is an independent draw.
-        one_policy: a DataFrame's rows are of one policy, though a column such as "run" varies.
+        draw_column: a table's column that marks independent draws, if not "draw".
+        every_row_is_a_draw: each of a table's rows is an independent draw.
+        one_policy: a table's rows are of one policy, though a column such as "run" varies.
+        return_column: a table's column of returns, if not "return". True is 1 and False is 0.
+        cost_column: its column of costs, if not "cost".
+        query_column: its column of queries, if not "queries".
+        decimal: a CSV's decimal mark, "." or ",", where the file leaves it unclear.
+        num_envs: how many envs wrote to a monitor file, where the file does not say.
+        checkpoint: the timesteps of the checkpoint to test, in an evaluations.npz of several. δ is
+            divided among them all.
 
     Returns:
         A `Certificate`, which is truthy only if every constraint passed.
 
     Raises:
         ValueError: if a constrained signal lacks its values or its range, a value lies outside its
-            range, the signals differ in shape, or a DataFrame is not a fair sample of one policy.
+            range, the signals differ in shape, or a table is not a fair sample of one policy.
+        OSError: if a file cannot be opened.
 
     Examples:
         >>> certify_returns([[0.9, 1.0]] * 50, Constraint("mean", at_least=0.85)).passed
@@ -94,21 +110,39 @@ def certify_returns(
     constraints = read_constraints(constraints, method)
     given = {"return": returns, "cost": costs, "queries": queries}
     ranges = {"return": value_range, "cost": cost_range, "queries": query_range}
-    options = draw_column, every_row_is_a_draw, counts_ignore_outcomes, one_policy
+    of_tables = {
+        "draw_column": draw_column,
+        "every_row_is_a_draw": every_row_is_a_draw,
+        "return_column": return_column,
+        "cost_column": cost_column,
+        "query_column": query_column,
+        "decimal": decimal,
+        "num_envs": num_envs,
+        "checkpoint": checkpoint,
+    }
+    options = of_tables | {
+        "counts_ignore_outcomes": counts_ignore_outcomes,
+        "one_policy": one_policy,
+    }
+    signals = list(dict.fromkeys(constraint.signal for constraint in constraints))
+    for signal in signals:
+        if signal not in given:
+            raise unknown("signal", signal, given)
     if (frame := _frame_of_series(given, draw_column)) is not None:
         returns, costs, queries = frame, None, None
-    table = _as_table(returns, options)
-    if table is None and (draw_column or every_row_is_a_draw):
-        raise ValueError("draw_column and every_row_is_a_draw need a DataFrame of episodes")
+    table = _as_table(returns, signals, options)
+    if table is None and (unused := [name for name, value in of_tables.items() if value]):
+        raise ValueError(
+            f"{unused[0]} needs a file or a DataFrame of episodes, with a column named 'return' "
+            "or named by return_column="
+        )
     if table is not None and any(each is not None for each in (costs, queries, labels)):
         raise ValueError(
             "a table of episodes has its own costs, queries and labels: leave them out"
         )
     limits = {}
     for constraint in constraints:
-        if (signal := constraint.signal) not in given:
-            raise unknown("signal", signal, given)
-        values_name, range_name = _ARGUMENTS[signal]
+        values_name, range_name = _ARGUMENTS[signal := constraint.signal]
         if (given[signal] is None and table is None) or ranges[signal] is None:
             raise ValueError(f"a constraint on the {signal} needs {values_name}= and {range_name}=")
         if constraint.method == "pivot":
@@ -128,8 +162,9 @@ def certify_returns(
         )
         counts_ignore_outcomes = table.declared.counts_ignore_outcomes and not missing
         unequal = "declared independent of outcomes" if chosen.on_the_users_word else None
-        if exact and (table.is_of_accounts or "mentor_cost" in table.names):
-            raise ValueError("accounts hold sampled episodes, not expectations: leave out exact=")
+        of_accounts = table.is_of_accounts or "mentor_cost" in table.names
+        if exact and (table.sampled or stopped or of_accounts):
+            raise ValueError("this log holds sampled episodes, not expectations: leave out exact=")
     criteria = [
         Criterion(c, limits[c.signal], by_model=exact, sequential=stopped) for c in constraints
     ]
@@ -172,10 +207,11 @@ def certify_returns(
         return draws + Draws(np.full(missing * counts[0], worst), np.full(missing, counts[0]))
 
     level, share = spend(delta)
+    each_level = level / (1 if table is None else table.candidates or 1)
     return issue_certificate(
         delta=level,
         budget=share,
-        bounds=[judge(c, sample(c), level, describe, largest_shift) for c in criteria],
+        bounds=[judge(c, sample(c), each_level, describe, largest_shift) for c in criteria],
         drawn_from="data",
         data_sha256=_digest(data.values()),
         n_tasks=len(counts) + missing,
@@ -201,38 +237,59 @@ def _frame_of_series(given: dict[str, Any], draw_column: str | None) -> Any:
     return None
 
 
-def _as_table(returns: Any, options: tuple[Any, ...]) -> "LogTable | None":
+def _as_table(returns: Any, signals: list[str], options: dict[str, Any]) -> "LogTable | None":
     """Tell a table with a row for each episode from values[task, episode]."""
-    if "pandas" not in sys.modules:  # so it is no table, and pandas is slow to import
+    is_path = isinstance(returns, str | os.PathLike)
+    if not is_path and "pandas" not in sys.modules:  # no table, and pandas is slow to import
         return None
     import pandas as pd
 
-    from hcga_agents.certification.logs.table import Declared, LogTable, heading
+    from hcga_agents.certification.logs.files import read_log
+    from hcga_agents.certification.logs.table import Declared, LogTable, heading, is_monitor
 
+    if is_path:
+        return read_log(returns, signals, Declared(**options))
     if not isinstance(returns, pd.DataFrame):
         return returns if isinstance(returns, LogTable) else None
-    has_signal = any(heading(name) in _ARGUMENTS for name in returns.columns)
-    return LogTable.of(returns, Declared(*options)) if has_signal else None
+    names = {heading(name) for name in returns.columns}
+    named = any(options[f"{each}_column"] is not None for each in ("return", "cost", "query"))
+    has_signal = named or names & _ARGUMENTS.keys() or is_monitor(names)
+    return LogTable.of(returns, Declared(**options)) if has_signal else None
 
 
 def _read_table(
     table: "LogTable", constraints: Sequence[Constraint], limits: dict[str, Range]
 ) -> "tuple[Selection, dict[str, Draws]]":
     from hcga_agents.certification.logs.fair_sample import select
+    from hcga_agents.certification.logs.monitors import select_monitored
+    from hcga_agents.certification.logs.table import is_monitor
+    from hcga_agents.certification.logs.table_checks import (
+        check_rows,
+        check_source,
+        without_task_parameters,
+    )
 
     try:
+        check_source(table)
         if not len(table):
             raise ValueError("there are no rows: no episode has finished")
+        table = without_task_parameters(table)
         # Every finished episode is checked, used or not: any of them can refute the range.
-        finished, values = table.flags("finished", blank=True), {}
+        finished, values = table.finished(), {}
         for signal, (low, high) in limits.items():
             totals = Draws.of(np.where(finished, table.numbers(signal), min(max(low, 0), high)))
             values[signal] = totals.within(low, high, f"the {signal}")
-        chosen = select(table, constraints)
+        check_rows(table, constraints)
+        monitored = is_monitor(table.names)
+        chosen = select_monitored(table, list(limits)) if monitored else select(table, constraints)
     except OutOfRange as error:
         raise ValueError(f"{table.source}: {error.at(table.where(error.draw))}") from None
     except ValueError as error:
         raise ValueError(f"{table.source}: {error}") from None
+    for signal in limits:
+        if (name := table.declared.column(signal, table.names)) != signal:
+            chosen.notes.append(f"the {signal} is the column {name!r}")
+    chosen.notes += table.notes
     methods = [each.method for each in constraints if each.method not in (None, "betting")]
     if chosen.stopped and methods:
         raise ValueError(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from hcga_agents.certification.constraints import Constraint
 from hcga_agents.certification.logs.table import LogTable, heading
-from hcga_agents.certification.logs.table_checks import check_one_policy, check_rows
+from hcga_agents.certification.logs.table_checks import check_one_policy
 from hcga_agents.stats.draws import MERGED_TASKS, chains
 from hcga_envs.core.arrays import Flags, Ints
 
@@ -38,14 +38,14 @@ class Selection:
 
 def select(table: LogTable, constraints: Sequence[Constraint]) -> Selection:
     """Choose the rows and group them by draw, or say why the table is no sample of one policy."""
-    check_rows(table, constraints)
     pinned = _pinned(table)
-    labels, draw = _read_draws(table, pinned)
+    labels, draw = read_draws(table, pinned)
     check_one_policy(table, draw)
     chosen = Selection(np.arange(len(table)))
+    flagged = table.has("finished") and "finished" not in table.outcomes
     if table.is_of_accounts:
         _place(table, chosen, draw, pinned, [each.signal for each in constraints])
-    elif table.has("finished") and not table.flags("finished").all():
+    elif flagged and not table.flags("finished").all():
         raise ValueError("some episodes did not finish, and neither they nor the rest are a sample")
     elif table.frame.attrs.get("unfair") or ("rounds" in table.names and table.has("cut_short")):
         raise ValueError("columns were removed from episodes(): give the whole table")
@@ -91,7 +91,7 @@ def _by_own_draws(table: LogTable) -> bool:
     return not declared.every_row_is_a_draw and heading(declared.draw_column or "draw") == "draw"
 
 
-def _read_draws(table: LogTable, pinned: Flags) -> tuple[list[str], Ints]:
+def read_draws(table: LogTable, pinned: Flags) -> tuple[list[str], Ints]:
     """Return each draw's label, and each row's draw."""
     column, every_row = table.declared.draw_column, table.declared.every_row_is_a_draw
     name, marked = heading(column or "draw"), table.has("draw") and not pinned.all()
