@@ -33,7 +33,7 @@ def select_monitored(table: LogTable, signals: Sequence[str]) -> Selection:
     if placed:
         copies = len(table.files) if several_files else copies
         counts = np.bincount(copy[rows], minlength=copies)
-        order: Ints = pd.Series(rows).groupby(copy[rows]).cumcount().to_numpy(np.int64)
+        order: Ints = np.asarray(pd.Series(rows).groupby(copy[rows]).cumcount(), np.int64)
         rounds = max(counts.min(), 1)
         chosen.rows, order = rows[order < rounds], order[order < rounds]
         chosen.missing, settled = int((counts == 0).sum()), 0
