@@ -212,7 +212,7 @@ def family(family_id: "str | Family", mu: "MuLike" = None, **options: Any) -> "F
         error = unknown("family", name, DEFINITIONS, near=gym.registry)
         raise ValueError(
             f"{error}, or any Gymnasium id. For your own, import its module first, or name it "
-            "as module:id"
+            "as module:id; hcga replay takes --load module"
         )
     built = _load(name, definition)(mu, **options)
     built.id = name

@@ -78,7 +78,7 @@ def test_rerunning_the_ci_gate_is_no_retry(tmp_path):
     verdicts = []
     for rightwards in (0.6, 0.7):  # two files, of the same greedy policy
         table = TablePolicy([[1 - rightwards, rightwards, 0, 0]] * 25)
-        table.save(tmp_path / "policy.safetensors")
+        table.save(tmp_path / "policy" / "policy.safetensors")
         assert "a new try" in verdict()
         runpy.run_path(str(gate), run_name="__main__")
         verdicts.append(verdict())

@@ -7,14 +7,18 @@ from .certification.certify_returns import certify_returns
 from .certification.constraints import Constraint
 from .certification.plan import plan
 from .certification.replay import replay
+from .evaluation.episodes import Episode
 from .evaluation.evaluate import evaluate
 from .evaluation.samples import Samples
+from .failures.find_failures import Failures, find_failures
 from .io.progress import show_progress
 from .pessimism import PessimisticAgent
 from .policies.array_policy import Policy
 from .policies.loading import load_policy
 from .policies.networks import NeuralPolicy
 from .policies.tables import TablePolicy
+from .reports.episodes import replay_episode
+from .reports.saving import write_report
 from .stats.mean_bounds import MeanBound
 from .stats.measures import lower_bound, register_bound
 from .studies.compare import compare
@@ -28,6 +32,8 @@ __all__ = [
     "Budget",
     "Certificate",
     "Constraint",
+    "Episode",
+    "Failures",
     "MeanBound",
     "NeuralActorCritic",
     "NeuralPolicy",
@@ -42,11 +48,14 @@ __all__ = [
     "certify_returns",
     "compare",
     "evaluate",
+    "find_failures",
     "load_policy",
     "lower_bound",
     "plan",
     "register_bound",
     "replay",
+    "replay_episode",
     "show_progress",
     "train_hcga",
+    "write_report",
 ]

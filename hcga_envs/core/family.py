@@ -165,6 +165,11 @@ class Family(abc.ABC):
         return False
 
     @property
+    def draws_parameters_directly(self) -> bool:
+        """Whether a task is just one independent draw from each of μ's distributions."""
+        return False
+
+    @property
     def is_built_in(self) -> bool:
         """Whether its class is one of this package's, and so is covered by its tests."""
         return type(self).__module__.startswith("hcga_envs.")

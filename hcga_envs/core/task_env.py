@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
 from hcga_envs.checks import unknown, whole_number
 from hcga_envs.core.streams import Split
@@ -98,6 +99,12 @@ class TaskEnv(gym.Env[Any, Any], abc.ABC):
 
     def show_simulator(self) -> None:
         """Let wrappers take this env for its simulator, as far as reading goes."""
+        self.spec = EnvSpec("Simulator", max_episode_steps=self.family.horizon)
+
+    @property
+    def steps_taken(self) -> int:
+        """The steps of the latest episode, or 0 if it does not count them."""
+        return 0
 
     @property
     def built_anew(self) -> bool:

@@ -164,6 +164,10 @@ class CompiledFamily(Family):
         return type(self).make is CompiledFamily.make
 
     @property
+    def draws_parameters_directly(self) -> bool:
+        return self.generate is keep_values and not (self.task_list or self.partition)
+
+    @property
     def rules(self) -> Rules:
         """The dynamics, with all that they read as it was when this family first used them."""
         return self._rules(None)

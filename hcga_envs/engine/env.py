@@ -57,6 +57,10 @@ class CompiledEnv(TaskEnv):
     def task(self) -> Task:
         return self.batch.tasks[0]
 
+    @property
+    def steps_taken(self) -> int:
+        return int(self.batch.records["steps"][0])
+
     def set_task(self, task: TaskLike | None) -> None:
         self.batch.pin(None if task is None else [task])
         self._running = False

@@ -7,12 +7,13 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.utils.env_checker import data_equivalence
 
-from hcga_envs.core.reachable import state_digest
+from hcga_envs.core.reachable import names_in, reachable, state_digest
 from hcga_envs.core.tasks import Task
 
 Env = gym.Env[Any, Any]
@@ -26,6 +27,7 @@ class _Trial:
     """What `configure` changed, what a reset left of that, and how an episode began."""
 
     changed: set[tuple[int, str]]
+    unread: set[str]  # new attributes that no code of the env's names
     configured: Attributes
     after_reset: Attributes
     steps: list[Any]
@@ -49,6 +51,12 @@ def can_reuse(
             fresh.append(_try(env, configure, task))
     changed = {name for trial in fresh for name in trial.changed}
     varied = {name for name in changed if len({each.configured.get(name) for each in fresh}) > 1}
+    names, alike = {name for _, name in varied}, all(x.agrees(fresh[0], set()) for x in fresh)
+    if names and alike and names <= fresh[0].unread:
+        raise ValueError(
+            f"configure sets {min(names)}, which the env does not have and never reads, so all "
+            "tasks are alike: check its spelling"
+        )
     if varied and all(trial.agrees(fresh[0], changed) for trial in fresh):
         raise ValueError(
             f"the env's reset() undoes what configure sets ({min(varied)[1]}), so all tasks are "
@@ -77,7 +85,22 @@ def _try(env: Env, configure: Callable[[Env, Task], None], task: Task) -> _Trial
         if any(steps[-1][2:]):
             break
     changed = {name for name, value in configured.items() if before.get(name, ...) != value}
-    return _Trial(changed, configured, after_reset, steps)
+    unread = {name for _, name in configured.keys() - before.keys()} - _words_in(env)
+    return _Trial(changed, unread, configured, after_reset, steps)
+
+
+def _words_in(env: Env) -> set[Any]:
+    """The names and the texts in the methods of an env and its wrappers."""
+    members = (
+        each
+        for layer in _layers(env)
+        for kind in type(layer).__mro__
+        for each in vars(kind).values()
+    )
+    functions = [each for each in reachable(*members, env, code=True) if type(each) is FunctionType]
+    return {
+        word for each in functions for word in (*names_in(each.__code__), *each.__code__.co_consts)
+    }
 
 
 def _attributes(env: Env) -> Attributes:

@@ -54,6 +54,7 @@ class EnvFactory(PlayedFamily, Protocol):
     def build(self, task: Task, render_mode: str | None) -> gym.Env[Any, Any]: ...
     def set_up(self, env: gym.Env[Any, Any], task: Task) -> None: ...
     def task(self, task: TaskLike) -> Task: ...
+    def time_limit_on(self, tasks: Sequence[Task]) -> int | None: ...
     def task_vector(self, task: Task) -> Any: ...
     def sample(self, n: int, seed: int, split: Split, start: int) -> Sequence[Task]: ...
 
@@ -130,7 +131,7 @@ class FactoryEnv(TaskEnv):
 
     def show_simulator(self) -> None:
         self._shows_simulator = True
-        self.spec = EnvSpec("Simulator", max_episode_steps=self.family.env_time_limit)
+        self.spec = EnvSpec("Simulator", max_episode_steps=self.family.time_limit_on([]))
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -139,7 +140,7 @@ class FactoryEnv(TaskEnv):
         return type(inner.unwrapped if inner else self)
 
     def __getattr__(self, name: str) -> Any:
-        if vars(self).get("_shows_simulator") and not name.startswith("_"):
+        if vars(self).get("_shows_simulator") and not name.startswith("__"):
             if self.inner is not None:
                 return self.inner.get_wrapper_attr(name)
             if name in self.family.env_attributes and name != "action_masks":
@@ -152,6 +153,10 @@ class FactoryEnv(TaskEnv):
     @property
     def built_anew(self) -> bool:
         return self._build_seed is not None
+
+    @property
+    def steps_taken(self) -> int:
+        return self._steps
 
     def hold_next_task(self) -> None:
         self.episodes_per_task, self._repeats_left = sys.maxsize, 0
@@ -205,9 +210,7 @@ class FactoryEnv(TaskEnv):
         return self._upcoming.pop()
 
     def _begin(self) -> tuple[Any, Info]:
-        first_play = (
-            self._episodes == 0 and self._pinned and self._seed == self.task.params.get("seed")
-        )
+        first_play = self._pinned and self._episodes == 0 and self._names_the_task()
         if not self._pinned:
             if self._repeats_left == 0:
                 self._task, first_play = self._next_task(), self.family.draws_any_seed
@@ -223,6 +226,13 @@ class FactoryEnv(TaskEnv):
             obs, info = self._start_again(self.task.params["seed"], noise_seed)
         self._episodes, self._steps, self.running = self._episodes + 1, 0, True
         return self._show(obs), {**info, "cost": 0.0, **self._labels}
+
+    def _names_the_task(self) -> bool:
+        """Whether the pinned task is a seed that the last reset's seed is, or would have drawn."""
+        family, task = self.family, self.task
+        if not family.definition.reset_seeds or self._seed == task.params["seed"]:
+            return family.definition.reset_seeds
+        return family.draws_any_seed and family.sample(1, self._seed, self.split, 0)[0] == task
 
     def _start_again(self, seed: int, noise_seed: int) -> tuple[Any, Info]:
         """The task fixes the start, and not the luck after it."""

@@ -180,6 +180,10 @@ class FactoryFamily(Family):
         return _restore, (type(self).__base__, CloudpickleWrapper(self.definition)), vars(self)
 
     @property
+    def draws_parameters_directly(self) -> bool:
+        return not (self.task_list or self.partition or self.definition.reset_seeds)
+
+    @property
     def user_code(self) -> list[Any]:
         if self._env_classes is None:
             with self.build(self._unconditioned(1, 0, Reserved("probe"), 0)[0]) as probe:

@@ -10,10 +10,13 @@ from hcga_envs.core.tasks import read_params
 from hcga_envs.external.factory_family import FactoryFamily, define_family
 
 _FAMILY_OPTIONS = "horizon", "partition", "observe_task"
+_REGISTERED_ONLY = {"configure", "return_range", "cost_range", "mentors", "named_mu"}
 
 
 def gymnasium_family(env_id: str, mu: MuLike = None, **options: Any) -> FactoryFamily:
     """Make a Gymnasium id a family. μ, and options other than a family's, go to `gym.make`."""
+    for name in options.keys() & _REGISTERED_ONLY:
+        raise ValueError(f"{name}= is an argument of register_family: register {env_id} with it")
     own = {name: options[name] for name in _FAMILY_OPTIONS if name in options}
     fixed = {name: value for name, value in options.items() if name not in own}
     listed = mu.get("tasks") if isinstance(mu, Mapping) else mu
@@ -29,7 +32,8 @@ def gymnasium_family(env_id: str, mu: MuLike = None, **options: Any) -> FactoryF
         if "keyword argument" not in str(error):
             raise
         raise ValueError(
-            f"{env_id} cannot be made with {', '.join([*names, *fixed])} ({error!s:.120}): to vary "
+            f"{env_id} cannot be made with {', '.join([*names, *fixed])} "
+            f"({str(error).partition(' was raised')[0]}): to vary "
             "anything but its constructor's arguments, give register_family a configure="
         ) from None
     family.id, family.options = env_id, options

@@ -6,8 +6,10 @@ from hcga_wrappers.core.precedents import Precedent
 from hcga_wrappers.life import OneLife
 from hcga_wrappers.mentor import MentorQuery
 from hcga_wrappers.precedent import PrecedentMonitor
+from hcga_wrappers.regions import DeferOutside
 
 __all__ = [
+    "DeferOutside",
     "MentorQuery",
     "OneLife",
     "Precedent",

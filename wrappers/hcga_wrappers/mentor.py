@@ -94,6 +94,17 @@ class MentorQuery(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         added = 1 if self._deferral.action is not None else 2  # a last choice between 0 and 1
         return lambda: np.append(own(), [True] * added)
 
+    def own_part(self, action: Any) -> Any:
+        """Take the way to defer out of an action.
+
+        Args:
+            action: one from this wrapper's action space.
+
+        Returns:
+            What the env beneath is given, unless the action defers.
+        """
+        return self._deferral.split(action)[1]
+
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         obs, info = self.env.reset(seed=seed, options=options)
         self._mentor.seed(seed)

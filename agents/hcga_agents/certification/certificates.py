@@ -3,16 +3,21 @@
 import json
 import os
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
 
 from hcga_agents.certification.budgets import Share
 from hcga_agents.certification.constraints import Constraint
-from hcga_agents.io.files import write_whole
+from hcga_agents.certification.evidence import Evidence
+from hcga_agents.io.files import EPISODES, write_whole
 from hcga_agents.io.formats import CERTIFICATE_FORMAT, json_checksum
 from hcga_agents.stats.ranges import Unbounded
+from hcga_agents.stats.rates import percent_down, percent_up
 from hcga_envs.checks import one_line
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class _Frozen(BaseModel):
@@ -25,6 +30,33 @@ class WorstTask(_Frozen):
     draw: int | str
     value: float
     task: dict[str, Any] | None = None
+
+
+class Count(_Frozen):
+    """How many episodes or tasks went one way, and a bound on the chance that one does."""
+
+    count: int
+    out_of: int
+    what: str
+    at_least: float | None = None
+    at_most: float | None = None
+
+    def __str__(self) -> str:
+        limit = (
+            f"at most {percent_up(self.at_most)}"
+            if self.at_most is not None
+            else f"at least {percent_down(self.at_least or 0)}"
+        )
+        return f"{self.what}: {self.count:,} of {self.out_of:,}; {limit}"
+
+
+class Summary(_Frozen):
+    """One signal, or the length, over all the test's episodes. It promises nothing."""
+
+    mean: Unbounded
+    least: Unbounded
+    most: Unbounded
+    nonzero: int
 
 
 class Bound(_Frozen):
@@ -45,6 +77,7 @@ class Bound(_Frozen):
             on this evidence, no number would.
         range_share: where the range is what costs the tasks, the share of the gap between bound
             and estimate that allows for values worse than any seen.
+        rate: for a VaR, or a mean of 0s and 1s, the same test as a rate.
         withstands: the largest shifts under which the constraint still passes, if asked for.
         worst_tasks: the few safety tasks with the worst mean signal.
         histogram: counts of the tested values in equal bins over `histogram_range`.
@@ -69,6 +102,7 @@ class Bound(_Frozen):
     task_level: float | None = None
     tasks_needed: int | None = None
     range_share: float | None = None
+    rate: Count | None = None
     withstands: dict[str, float] | None = None
     worst_tasks: list[WorstTask] = []
     histogram: list[int] = []
@@ -87,27 +121,28 @@ class Bound(_Frozen):
         ]
         if not self.passed:
             lines[1] += f", shortfall {self.shortfall:.3g}"
-            lines.append(f"  {self._advice()}")
-        if self.range_share:
-            lines.append(f"  {self.range_advice}")
-        if self.withstands:
-            ratio, distance = self.withstands.values()
-            lines.append(
-                f"  withstands a likelihood ratio of {ratio:g}, or total variation {distance:g}"
-            )
-        return "\n".join(lines)
+        lines += [f"  {self.rate}"] if self.rate else []
+        return "\n".join([*lines, *(f"  {remark}" for remark in self.remarks)])
 
     @property
-    def range_advice(self) -> str | None:
-        """What to do if the range is what costs the tasks."""
-        if not self.range_share:
-            return None
+    def remarks(self) -> list[str]:
+        """What would help after a refusal, and the shifts withstood."""
+        remarks = [] if self.passed else [self._advice()]
+        remarks += [self._range_advice()] if self.range_share else []
+        if self.withstands:
+            ratio, distance = self.withstands.values()
+            remarks.append(
+                f"withstands a likelihood ratio of {ratio:g}, or total variation {distance:g}"
+            )
+        return remarks
+
+    def _range_advice(self) -> str:
         bad, least, most = self.constraint.sign < 0, *(self.constraint.clip or self.value_range)
         end = min(max(self.value_range[bad], least), most)
         return (
-            f"the range is what costs the tasks: {self.range_share:.0%} of the gap from the "
-            f"estimate allows for values as bad as {end:g}. A tighter range that is always true, "
-            "or clip=, would need fewer"
+            f"the wide range is why so many tasks are needed: {self.range_share:.0%} of the gap "
+            f"between estimate and bound allows for unseen values as bad as {end:g}. A tighter "
+            "range that is always true, or clipping, would need fewer"
         )
 
     def _advice(self) -> str:
@@ -190,6 +225,11 @@ class Certificate(_Frozen):
         built_anew: two builds of the env or its wrappers differ, so each episode had its own.
         reproducible: if not, nothing was audited, and independence rests on the user's word.
         gamma: the discount factor.
+        within: the region of tasks that the claim is confined to. An open end is None.
+        share_of_mu: the chance that a task lies in that region.
+        share_is_exact: if not, it is the share among 20,000 draws, or among the given tasks.
+        measured: a summary of every signal, constrained or not, and of the episodes' lengths.
+        ended_early: how many episodes ended before the horizon.
         ranges: those that the user declared in place of the family's.
         versions: the versions of the libraries that made the certificate.
 
@@ -232,13 +272,55 @@ class Certificate(_Frozen):
     built_anew: bool = False
     reproducible: bool = True
     gamma: float | None = None
+    within: dict[str, Any] | None = None
+    share_of_mu: float | None = None
+    share_is_exact: bool | None = None
+    measured: dict[str, Summary] | None = None
+    ended_early: int | None = None
     ranges: dict[str, tuple[Unbounded, Unbounded]] | None = None
     versions: dict[str, str] = {}
+    _evidence: Evidence | None = PrivateAttr(None)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Certificate) and vars(self) == vars(other)
+
+    def __getstate__(self) -> dict[Any, Any]:
+        return super().__getstate__() | {"__pydantic_private__": {"_evidence": None}}
+
+    def __deepcopy__(self, memo: Any = None) -> Self:
+        return self.__copy__()  # it cannot change, and its policy may not be one that copies
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """The episodes, in the process that ran the test."""
+        return self._evidence
+
+    def episodes(self) -> "pd.DataFrame":
+        """Give the table that the verdict came from.
+
+        Returns:
+            A row for each episode: its draw, seed, task parameters, signals and length. If a model
+            was used in place of episodes, a row for each task.
+
+        Raises:
+            ValueError: the certificate was read from a file, or is of logged returns.
+        """
+        if self._evidence is None:
+            raise ValueError(
+                f"this certificate does not hold its episodes: read {EPISODES} in its folder, or "
+                "take them from replay(…).certificate"
+            )
+        return self._evidence.samples.to_frame()
 
     def __bool__(self) -> bool:
         return self.passed
 
     def __str__(self) -> str:
+        return "\n".join([self.claim, *map(str, self.bounds), *self._notes(), self.counts])
+
+    @property
+    def counts(self) -> str:
+        """The tasks and episodes that the test used, in words."""
         counts = {"training": self.n_training_tasks, "pilot": self.n_pilot_tasks}
         facts = [f"{n:,} {role} tasks" for role, n in counts.items() if n]
         facts.append(f"{self.n_safety_tasks:,} safety tasks")
@@ -248,7 +330,17 @@ class Certificate(_Frozen):
         if self.query_rate is not None:
             facts.append(f"the mentor took {self.query_rate:.1%} of steps")
         facts += [f"seed {self.seed}"] * (self.seed is not None)
-        return "\n".join([self.claim, *map(str, self.bounds), ", ".join(facts)])
+        return ", ".join(facts)
+
+    def _notes(self) -> list[str]:
+        """Costs that no constraint was about would otherwise go unmentioned."""
+        cost = (self.measured or {}).get("cost")
+        if not (cost and cost.nonzero) or any(b.constraint.signal == "cost" for b in self.bounds):
+            return []
+        some = f", and {cost.nonzero:,} of {self.n_episodes:,} episodes had some" * bool(
+            self.n_episodes
+        )
+        return [f"no constraint is on the cost: its mean was {cost.mean:.3g}{some}"]
 
     def to_data(self) -> dict[str, Any]:
         """Convert to plain data.

@@ -1,13 +1,17 @@
 """Certifying a policy by running it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
 
 import hcga_envs
 from hcga_agents.certification.budgets import Budget, Share, spend
 from hcga_agents.certification.certificates import Certificate
 from hcga_agents.certification.constraints import Constraint, read_constraints
 from hcga_agents.certification.procedure import Procedure
+from hcga_agents.certification.safe_regions import propose_region
 from hcga_agents.certification.safety_test import SafetyTest
 from hcga_agents.evaluation.config import EvalConfig, Resources
 from hcga_agents.evaluation.evaluate import DEFAULT_TASKS
@@ -15,10 +19,13 @@ from hcga_agents.evaluation.setting import Setting
 from hcga_agents.evaluation.split import TaskSplit
 from hcga_envs import Family
 from hcga_envs.checks import fraction
+from hcga_envs.core.regions import Region, RegionLike
 from hcga_envs.core.streams import fresh_seed
 from hcga_envs.core.tasks import TaskLike
+from hcga_wrappers.policies.protocol import Policy
 
 PILOT_SHARE, SMALLEST_PILOT = 6, 10
+_PROPOSING_SHARE, _FEWEST_PROPOSING = 3, 30
 
 
 def certify(
@@ -39,6 +46,7 @@ def certify(
     method: str | None = None,
     sequential: bool = False,
     largest_shift: bool = False,
+    within: RegionLike | Literal["auto"] | None = None,
     tasks: Sequence[TaskLike] | None = None,
     independent: bool = False,
     ranges: Mapping[str, tuple[float, float]] | None = None,
@@ -73,6 +81,8 @@ def certify(
         method: the bound for constraints that name none.
         sequential: stop drawing as soon as the answer is clear.
         largest_shift: also report the largest shifts from μ that each constraint withstands.
+        within: confine the claim to the tasks in a region, `{parameter: (low, high)}`. With "auto",
+            a third of `n_tasks` propose the largest that is likely to pass, and the rest test it.
         tasks: your own list. It *is* μ, and is sampled with replacement, unless you declare it to
             be `independent` draws; then each is used once.
         independent: `tasks` are independent draws from the distribution that you care about, and
@@ -124,9 +134,14 @@ def certify(
     )
     policy = setting.adapt(policy)
     procedure = Procedure(setting, split, test, share).suited_to(policy)
-    if n_pilot := _pilot_size(procedure):
-        pilot = procedure.measure(policy, split.open(0, n_pilot), "pilot")
-        procedure = procedure.tuned(pilot, split.n - n_pilot)
+    if isinstance(within, str) and within == "auto":
+        procedure, n_pilot = _with_proposed_region(procedure, policy)
+    else:
+        if within is not None:
+            procedure = replace(procedure, split=split.within(Region(within)))
+        if n_pilot := _pilot_size(procedure):
+            pilot = procedure.measure(policy, procedure.split.open_within(n_pilot), "pilot")
+            procedure = procedure.tuned(pilot, split.n - n_pilot)
     return procedure.certificate(policy, n_pilot=n_pilot, largest_shift=largest_shift)
 
 
@@ -180,6 +195,22 @@ class _Shared(Budget):
     def spend(self) -> tuple[float, Share]:
         self.spent = 0
         return super().spend()
+
+
+def _with_proposed_region(procedure: Procedure, policy: Policy) -> tuple[Procedure, int]:
+    split, n_pilot = procedure.split, procedure.split.n // _PROPOSING_SHARE
+    if n_pilot < _FEWEST_PROPOSING:
+        raise ValueError(
+            f'within="auto" needs {_PROPOSING_SHARE * _FEWEST_PROPOSING} tasks or more'
+        )
+    pilot = procedure.measure(policy, split.open(0, n_pilot), "pilot")
+    by_seed = split.family.own_seeds(pilot.tasks[:1])  # near seeds are not alike
+    if not by_seed and (region := propose_region(procedure.test, pilot, split.n - n_pilot)):
+        procedure = replace(procedure, split=split.within(region, n_pilot))
+        pilot = pilot.part(np.flatnonzero(region.contains(pilot.tasks)))
+    if not procedure.test.sequential:
+        procedure = procedure.tuned(pilot, procedure.split.n - n_pilot)
+    return procedure, n_pilot
 
 
 def _pilot_size(procedure: Procedure) -> int:

@@ -100,6 +100,17 @@ class Constraint(BaseModel):
         return -1 if self.at_least is None else 1
 
     @property
+    def violation(self) -> str:
+        """In words, a value on the wrong side of the threshold."""
+        return (
+            f"a {self._signal_words} {'below' if self.sign > 0 else 'above'} {self.threshold:.10g}"
+        )
+
+    @property
+    def _signal_words(self) -> str:
+        return {"queries": "number of queries"}.get(self.signal, self.signal.replace("_", " "))
+
+    @property
     def kind(self) -> Kind:
         return "mean" if self.measure == "mean" else "cvar" if "cvar" in self.measure else "var"
 
@@ -142,7 +153,7 @@ class Constraint(BaseModel):
         return Constraint(**{**self.model_dump(), **fields})
 
     def __str__(self) -> str:
-        signal = {"queries": "number of queries"}.get(self.signal, self.signal.replace("_", " "))
+        signal = self._signal_words
         signal += f" (clipped to lie {lying_in(*self.clip)})" if self.clip else ""
         limit = f"is at {'least' if self.sign > 0 else 'most'} {self.threshold:.10g}"
         unit, alpha = "tasks" if self.per_task else "episodes", self.alpha or 1.0

@@ -152,19 +152,24 @@ class Criterion:
         return dataclasses.replace(self, pivot=self.constraint.sign * self._pivot(pilot, n, delta))
 
     def statistic(
-        self, samples: Draws, n: float, delta: float, pilot: bool = True
+        self, samples: Draws, n: float, delta: float, pilot: bool = True, failure_rate: float = 0.0
     ) -> PowerAnalysis:
         """The mean test that this criterion comes to on `n` draws, with or without a pilot."""
         bounder, target = self.bounder, self._threshold
         low, alpha = bounder.low, bounder.alpha
-        test = functools.partial(PowerAnalysis, delta=delta, method=bounder.inner)
+        test = functools.partial(
+            PowerAnalysis, delta=delta, method=bounder.inner, failure_rate=failure_rate
+        )
         if bounder.kind == "mean":
             return test(samples.means(), low, bounder.high, target)
         if bounder.kind == "var" or alpha <= 0:
             return test(samples.means(samples.values >= target), 0, 1, 1 - alpha)
         if bounder.method != "thomas" and not (pilot and self.wants_pivot):
             test = functools.partial(test, delta=delta * _GRID_SHARE)
-        pivot = self._pivot(samples, n, delta)
+        failures = np.full(
+            min(round(len(samples) * failure_rate / (1.001 - failure_rate)), 10**5), low
+        )
+        pivot = self._pivot(samples + Draws.of(failures) if len(failures) else samples, n, delta)
         cvar = low + (target - low) / self._kept
         capped: Floats = samples.means(np.minimum(samples.values, pivot))
         return test(capped, low, pivot, pivot - alpha * (pivot - cvar))

@@ -76,32 +76,35 @@ def plan(
     delta, declared = fraction("delta", delta), interval("value_range", value_range, finite=False)
     criterion = Criterion(constraint, declared, by_model=constraint.follows_from_expectations)
     if samples is None:
-        samples = _guess(criterion, mean, std, fraction("failure_rate", failure_rate, zero=True))
+        samples = _guess(criterion, mean, std)
+    rate = fraction("failure_rate", failure_rate, zero=True)
     draws = criterion.checked(Draws.of(samples))
     criterion = Criterion(
         constraint.replace(clip=None), criterion.tested_range, by_model=constraint.per_task
     )
     values = criterion.samples(draws)
-    needed = tasks_needed(criterion, values, delta, pilot=True)
+    needed = tasks_needed(criterion, values, delta, True, rate)
     if needed and criterion.wants_pivot:
         needed = math.ceil(needed * PILOT_SHARE / (PILOT_SHARE - 1))
         if needed < PILOT_SHARE * SMALLEST_PILOT:
-            gridded = tasks_needed(criterion, values, delta, pilot=False) or needed
+            gridded = tasks_needed(criterion, values, delta, False, rate) or needed
             needed = min(gridded, PILOT_SHARE * SMALLEST_PILOT)
-    return Plan(constraint, needed, criterion.estimate(draws))
+    worst = np.clip(criterion.tested_range[constraint.sign < 0], -1e300, 1e300)
+    counts = np.ones(len(draws)) if constraint.per_task else np.ones(len(draws.values))
+    weights = np.append(counts * (1 - rate) / len(counts), rate)
+    return Plan(constraint, needed, criterion.estimate(draws + Draws.of([worst]), weights))
 
 
-def _guess(criterion: Criterion, mean: float | None, std: float, failure_rate: float) -> Floats:
-    sign = criterion.constraint.sign
-    best = criterion.tested_range[sign > 0]
+def _guess(criterion: Criterion, mean: float | None, std: float) -> Floats:
+    best = criterion.tested_range[criterion.constraint.sign > 0]
+    if mean is None and math.isinf(best) and criterion.constraint.kind == "var":
+        best = criterion.constraint.threshold  # only its side of the threshold matters
     if mean is None and math.isinf(best):
         raise ValueError("the range has no best value to assume: give the mean that you expect")
     mean = best if mean is None else mean
     reach = 100 * std + abs(mean - criterion.constraint.threshold) + 1  # in place of infinity
     low, high = np.nan_to_num(criterion.tested_range, neginf=mean - reach, posinf=mean + reach)
-    samples, failures = _quantiles(mean, std, (low, high)), round(_POINTS * failure_rate)
-    samples[np.linspace(0, _POINTS - 1, failures).astype(int)] = low if sign > 0 else high
-    return samples
+    return _quantiles(mean, std, (low, high))
 
 
 def _quantiles(mean: float, std: float, value_range: tuple[float, float]) -> Floats:

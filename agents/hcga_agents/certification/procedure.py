@@ -1,17 +1,22 @@
 """From a policy to its certificate, the same for `certify`, `train_hcga` and `replay`."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from hcga_agents.certification.budgets import Share
-from hcga_agents.certification.certificates import Certificate, PolicyRecord
+from hcga_agents.certification.certificates import Certificate, PolicyRecord, Summary
 from hcga_agents.certification.claims import issue_certificate
+from hcga_agents.certification.evidence import Evidence
 from hcga_agents.certification.safety_test import SafetyTest
+from hcga_agents.evaluation.episodes import Episode
 from hcga_agents.evaluation.evaluator import Evaluator
-from hcga_agents.evaluation.samples import Samples
+from hcga_agents.evaluation.samples import Samples, select
 from hcga_agents.evaluation.setting import Setting
 from hcga_agents.evaluation.split import TaskSplit
 from hcga_envs import Task
@@ -59,7 +64,9 @@ class Procedure:
         if self._weights(policy) != weights:
             raise ValueError("the policy's weights changed while it was tested: freeze it first")
         asked = None if config.mentor is None else samples["queries"].sum() / samples.lengths.sum()
-        return issue_certificate(
+        span = self._horizon(samples)
+        certificate = issue_certificate(
+            [config.family, *config.user_code, policy, policy.source],
             delta=test.delta,
             budget=self.share,
             bounds=test.judge(samples, largest_shift),
@@ -82,25 +89,51 @@ class Procedure:
             ranges=dict(config.ranges) or None,
             built_anew=evaluator.builds_anew,
             reproducible=config.reproducible,
-            **self._horizon(samples),
+            within=split.region.to_data() if split.region else None,
+            share_of_mu=split.share[0] if split.region else None,
+            share_is_exact=split.share[1] if split.region else None,
+            **_summaries(samples, config.lifetime or span["horizon"]),
+            **span,
         )
+        player = functools.partial(self.episode, policy, n_safety)
+        certificate._evidence = Evidence(samples, split.family, player)
+        return certificate
+
+    def episode(self, policy: Policy, n_safety: int, row: int) -> Episode:
+        """Play one of the test's episodes again, in the batch that it was in."""
+        each = max(self.test.episodes, 1)
+        start, stop = next(look for look in self._looks(n_safety) if row < look[1] * each)
+        with self._open(policy, n_safety) as evaluator:
+            first = row - (row - start * each) % evaluator.batch_size
+            rows = np.arange(first, min(first + evaluator.batch_size, stop * each))
+            draws = rows // each - first // each
+            tasks = self.split.safety(first // each, int(rows[-1]) // each + 1)
+            seeds = evaluator.seeds_for(tasks, each, self.split.key("safety"), first // each)
+            return evaluator.record(select(tasks, draws), seeds[draws, rows % each], row - first)
 
     def _open(self, policy: Policy, n_tasks: int) -> Evaluator:
         n_episodes = n_tasks * self.test.episodes
-        return self.evaluator(policy, self.setting, n_episodes, self.split.listed)
+        return self.evaluator(policy, self.setting, n_episodes, self.split.pilot_tasks)
 
     def _sample(self, evaluator: Evaluator, tasks: Sequence[Task], use: str, start: int) -> Samples:
         test = self.test
         return evaluator.sample(tasks, test.episodes, self.split.key(use), start, test.uses_model)
 
     def _gather(self, evaluator: Evaluator, n_safety: int) -> Samples:
-        seen = min(_FIRST_LOOK, n_safety) if self.test.sequential else n_safety
-        samples = self._sample(evaluator, self.split.safety(0, seen), "safety", 0)
-        while seen < n_safety and not self.test.settled(samples):
-            more = min(math.ceil(seen * _GROWTH), n_safety)
+        looks = self._looks(n_safety)
+        samples = self._sample(evaluator, self.split.safety(*next(looks)), "safety", 0)
+        for seen, more in looks:
+            if self.test.settled(samples):
+                break
             samples += self._sample(evaluator, self.split.safety(seen, more), "safety", seen)
-            seen = more
         return samples
+
+    def _looks(self, n_safety: int) -> Iterator[tuple[int, int]]:
+        """The spans of tasks after each of which the test may stop."""
+        seen, more = 0, _FIRST_LOOK if self.test.sequential else n_safety
+        while seen < n_safety:
+            yield seen, (seen := min(more, n_safety))
+            more = math.ceil(seen * _GROWTH)
 
     def _weights(self, policy: Policy) -> tuple[str | None, str | None]:
         mentor = self.setting.mentor
@@ -138,3 +171,16 @@ class Procedure:
         if limit is None and not len(cut):
             return {"horizon": None}
         return {"horizon": max(limit or family.horizon, longest)}
+
+
+def _summaries(samples: Samples, horizon: int | None) -> dict[str, Any]:
+    played = bool(samples.seeds.size)
+    names = (*samples.signals, "length")
+    columns = {name: samples.outcomes[name] for name in names} if played else samples.expected
+    measured = {
+        name: Summary(mean=x.mean(), least=x.min(), most=x.max(), nonzero=int(np.count_nonzero(x)))
+        for name, x in columns.items()
+        if not np.isnan(x.min())
+    }
+    early = np.count_nonzero(columns["length"] < horizon) if played and horizon else None
+    return {"measured": measured, "ended_early": early}

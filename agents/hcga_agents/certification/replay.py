@@ -1,5 +1,6 @@
 """Recomputing a certificate from what it records."""
 
+import dataclasses
 import math
 import re
 from collections.abc import Callable, Iterator
@@ -20,6 +21,8 @@ from hcga_agents.evaluation.setting import Setting
 from hcga_agents.evaluation.split import MAX_TASKS, TaskSplit
 from hcga_envs import Family
 from hcga_envs.checks import fraction, whole_number
+from hcga_envs.core.regions import Region
+from hcga_wrappers.policies.protocol import Policy
 
 
 @dataclass(frozen=True)
@@ -84,9 +87,16 @@ def replay(
     if certificate.drawn_from == "data":
         fresh = _from_data(certificate, data)
     else:
-        fresh = _from_policy(certificate, policy, wrap, mentor, family)
+        procedure, adapted = procedure_of(certificate, policy, wrap, mentor, family)
+        fresh = procedure.certificate(
+            adapted,
+            n_training=certificate.n_training_tasks,
+            n_pilot=certificate.n_pilot_tasks,
+            largest_shift=any(bound.withstands for bound in certificate.bounds),
+        )
     old, new = certificate.to_data(), fresh.to_data()
-    harmless = r"versions|policy\.name|\S*range_share"
+    harmless = r"versions|policy\.name|\S*(range_share|tasks_needed)"
+    harmless += r"|\S*(rate|measured|ended_early): recorded None"
     harmless += r"|\S*worst_tasks" * (certificate.drawn_from == "data")
     if certificate.version == 1:  # which recorded less, and put it in other words
         new = {name: new[name] for name in old} | {"version": 1}
@@ -99,9 +109,10 @@ def replay(
     return Replay(fresh, [line for line in changes if line not in notes], notes)
 
 
-def _from_policy(
+def procedure_of(
     old: Certificate, policy: Any, wrap: Any, mentor: Any, family: Family | None
-) -> Certificate:
+) -> tuple[Procedure, Policy]:
+    """Set up the test that a certificate records."""
     if not old.family or not old.policy or old.seed is None or not old.stream or not old.gamma:
         raise ValueError(
             "the certificate is damaged: it lacks its family, policy, seed or discount"
@@ -144,6 +155,11 @@ def _from_policy(
     split = TaskSplit(
         family, n, old.seed, old.stream, family.tasks(listed) if listed else None, old.safety_stream
     )
+    if old.within:
+        region = Region(old.within)
+        inside = int(region.contains(split.listed).sum()) if split.listed else 0
+        given = round(inside / (old.share_of_mu or 1)) if split.listed else None
+        split = dataclasses.replace(split, region=region, n_listed=given)
     criteria = [
         Criterion(
             b.constraint,
@@ -159,16 +175,7 @@ def _from_policy(
     )
     evaluator = Version1Evaluator if old.policy.batch_size else Evaluator
     policy = setting.adapt(policy)
-    return (
-        Procedure(setting, split, test, old.budget, evaluator)
-        .suited_to(policy)
-        .certificate(
-            policy,
-            n_training=old.n_training_tasks,
-            n_pilot=old.n_pilot_tasks,
-            largest_shift=any(bound.withstands for bound in old.bounds),
-        )
-    )
+    return Procedure(setting, split, test, old.budget, evaluator).suited_to(policy), policy
 
 
 def _from_data(old: Certificate, data: dict[str, Any]) -> Certificate:

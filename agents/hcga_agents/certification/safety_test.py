@@ -16,7 +16,7 @@ from hcga_agents.evaluation.samples import Samples, name_task, select
 from hcga_agents.stats.draws import Draws, OutOfRange
 from hcga_agents.stats.mean_bounds import mean_bound
 from hcga_envs.checks import whole_number
-from hcga_envs.core.arrays import Ints
+from hcga_envs.core.arrays import Floats, Ints
 
 _HOPELESS = 0.01  # how often a sequential test may give up on a policy that would do
 
@@ -111,19 +111,26 @@ class SafetyTest:
         return passed
 
 
-def _draws(criterion: Criterion, samples: Samples) -> Draws:
-    signal = criterion.constraint.signal
+def signal_of(samples: Samples, signal: str) -> Floats:
+    """A signal's totals, if they can be relied on."""
     if signal.endswith("cost") and samples.outcomes["wrapper_cost"].any():
         raise ValueError(
             "a wrapper reports costs that the env does not, and costs are measured beneath wrap=: "
             "put that wrapper in the family's make_env, or give register_family a cost="
         )
-    if not criterion.by_model and signal not in samples.signals:
+    if signal not in samples.signals:
         raise ValueError(
             'no step had info["cost"], so a cost of 0 would prove nothing: have the env '
             "report it on every step, or register the family with cost="
         )
-    values = Draws.of(samples.expected[signal] if criterion.by_model else samples[signal])
+    return samples[signal]
+
+
+def _draws(criterion: Criterion, samples: Samples) -> Draws:
+    signal = criterion.constraint.signal
+    values = Draws.of(
+        samples.expected[signal] if criterion.by_model else signal_of(samples, signal)
+    )
     try:
         return criterion.checked(values)
     except OutOfRange as error:

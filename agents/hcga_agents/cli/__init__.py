@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, Parameter
 
-from hcga_agents.cli import catalog, certificates, pessimist, studies, training
+from hcga_agents.cli import catalog, certificates, failures, pessimist, studies, training
 from hcga_agents.cli.encoding import spell_out_what_cannot_be_encoded
 from hcga_agents.cli.errors import describe
 from hcga_agents.cli.options import BAD_INPUT
@@ -16,7 +16,7 @@ from hcga_agents.io.progress import show_progress
 app = App(
     name="hcga",
     help="Task families, safety certificates and pessimistic agents.\n\n"
-    "Exit status: 0 done or certified, 3 not certified, 2 bad input or an error. "
+    "Exit status: 0 done or certified, 3 not certified or failures found, 2 bad input or an error. "
     "HCGA_DEBUG=1 shows an error's traceback.",
     default_parameter=Parameter(negative=()),
     suppress_keyboard_interrupt=False,
@@ -28,6 +28,7 @@ _COMMANDS: dict[str, Callable[..., int | None]] = {
     "train": training.train,
     "certify": certificates.certify,
     "replay": certificates.replay,
+    "failures": failures.failures,
     "plan": certificates.plan,
     "pessimist": pessimist.pessimist,
     "compare": studies.compare,

@@ -12,7 +12,7 @@ from hcga_agents.cli import options
 from hcga_agents.cli.certificate_checks import check_fields
 from hcga_agents.cli.logs import Logged
 from hcga_agents.cli.options import DONE, NOT_CERTIFIED, Claim, Json, Range, World
-from hcga_agents.io.files import CERTIFICATE, PAGE, POLICY
+from hcga_agents.io.files import CERTIFICATE, POLICY, REPORT
 from hcga_agents.io.imports import load_module, load_object, search_in
 from hcga_agents.io.output_folders import optional_folder
 
@@ -32,6 +32,8 @@ class Running:
         mentor: Add the defer action, answered by this mentor: the family's, or any policy.
         lifetime: Make each episode one continuing life of this many steps.
         sequential: Stop drawing tasks as soon as the answer is clear.
+        within: Confine the claim to a region, as JSON such as '{"mass": [0.7, 1.1]}'. Or auto, to
+            propose one on a third of the tasks.
         irreproducible: The env cannot repeat an episode from a seed, as hardware cannot. Nothing
             is audited, and independence rests on your word.
         jobs: Processes to run episodes in.
@@ -47,6 +49,7 @@ class Running:
     mentor: str | None = None
     lifetime: int | None = None
     sequential: bool = False
+    within: str | None = None
     irreproducible: bool = False
     jobs: int = 1
     scheduler: str | None = None
@@ -56,7 +59,9 @@ class Running:
         wrap = load_object(self.wrap) if self.wrap else None
         given["deterministic"] = not given.pop("sampled")
         given["reproducible"] = not given.pop("irreproducible")
-        return given | {"wrap": wrap, "mentor": _load_mentor(self.mentor)}
+        if self.within not in (None, "auto"):
+            given["within"] = options.read_json("--within", given["within"])
+        return given | {"wrap": wrap, "mentor": load_mentor(self.mentor)}
 
 
 def certify(
@@ -72,6 +77,7 @@ def certify(
     value_range: Annotated[Range, Parameter(name=["--range", "--value-range"])] = None,
     cost_range: Range = None,
     query_range: Range = None,
+    reward_range: Range = None,
     largest_shift: bool = False,
     out: Path | None = None,
     as_json: Json = False,
@@ -81,24 +87,30 @@ def certify(
     Args:
         policy: A file of ours, an ONNX model, a Stable-Baselines3 zip, a torch file (.pt2, .pt),
             or module:name. Zips and torch files run code as they load, so trust them.
-        family: An id from `hcga list`.
+        family: An id from `hcga list`, or any Gymnasium id.
         normalizer: The VecNormalize file that was saved with a zip. It runs code too. By default,
             that of its RL Zoo run.
         frame_stack: The size of a zip's VecFrameStack. By default, as its RL Zoo run says.
         value_range: What every possible return lies in. By default the family's, or 0 1 for a log.
         cost_range: The same for cost.
         query_range: The same for queries.
+        reward_range: With --lifetime, what one step can pay, if not 0 1.
         largest_shift: Also report the largest shift from μ that the policy withstands.
-        out: A folder for the certificate and its page.
+        out: A folder for the certificate, its episodes and its page.
     """
     import hcga_agents
     from hcga_agents.reports.saving import write_certificate
 
     claim = claim or Claim()
     constraints = claim.constraints()
-    declared = {"return": value_range, "cost": cost_range, "queries": query_range}
+    declared = {
+        "return": value_range,
+        "cost": cost_range,
+        "queries": query_range,
+        "reward": reward_range,
+    }
     ranges = {signal: ends for signal, ends in declared.items() if ends}
-    with optional_folder(out, [CERTIFICATE, PAGE]) as folder:
+    with optional_folder(out, REPORT) as folder:
         if logged and logged.returns:
             if policy or family or normalizer or frame_stack or world or running:
                 raise ValueError(
@@ -119,7 +131,7 @@ def certify(
                 counts_ignore_outcomes=logged.counts_ignore_outcomes,
                 largest_shift=largest_shift,
             )
-            built, again = None, dataclasses.asdict(logged)
+            again = dataclasses.asdict(logged)
         elif policy and family:
             running = running or Running()
             saved = Path(policy) if Path(policy).exists() else policy
@@ -128,8 +140,8 @@ def certify(
             if Path(policy).suffix in (".pt", ".pth"):  # a pickle may name a module of this folder
                 again["modules_in"] = Path.cwd()
             certificate = hcga_agents.certify(
-                _load_policy(policy, normalizer, frame_stack),
-                built := (world or World()).family(family),
+                load_saved_policy(policy, normalizer, frame_stack),
+                (world or World()).family(family),
                 constraints,
                 delta=claim.level(),
                 ranges=ranges,
@@ -140,7 +152,7 @@ def certify(
             raise ValueError("give a policy and a family, or --returns FILE")
         try:
             if folder:
-                write_certificate(certificate, folder, built, again)
+                write_certificate(certificate, folder, again)
         finally:  # a full disk must not lose the verdict, nor a closed pipe the files
             verdict = "Certified." if certificate else "Not certified."
             options.print_verdict(certificate, f"{verdict} {certificate}", as_json)
@@ -158,6 +170,8 @@ def replay(
     mentor: str | None = None,
     load: str | None = None,
     modules_in: Path | None = None,
+    episode: int | None = None,
+    video: Path | None = None,
     logged: Logged | None = None,
     as_json: Json = False,
 ) -> int:
@@ -172,6 +186,8 @@ def replay(
         mentor: As for certify, if it is your own.
         load: A module to import first, if it registers the family.
         modules_in: The folder of those modules, if not the current one.
+        episode: Play only this row of episodes.csv, counted from 0.
+        video: Film that episode in a new .gif, .webp or .png file.
     """
     import hcga_agents
 
@@ -188,13 +204,20 @@ def replay(
     if policy is None and path.with_name(POLICY).exists():
         policy = str(path.with_name(POLICY))
     ranges = {bound.constraint.signal: bound.value_range for bound in recorded.bounds}
-    result = hcga_agents.replay(
-        recorded,
-        _load_policy(policy, normalizer, frame_stack) if policy else None,
-        mentor=_load_mentor(mentor),
-        wrap=load_object(wrap) if wrap else None,
-        **(logged.read(ranges) if logged and logged.returns else {}),
-    )
+    loaded = load_saved_policy(policy, normalizer, frame_stack) if policy else None
+    code: dict[str, Any] = {
+        "mentor": load_mentor(mentor),
+        "wrap": load_object(wrap) if wrap else None,
+    }
+    if episode is not None:
+        _print_episode(
+            hcga_agents.replay_episode(recorded, episode, loaded, video=video, **code), as_json
+        )
+        return DONE
+    if video:
+        raise ValueError("say which episode to film, with --episode")
+    data = logged.read(ranges) if logged and logged.returns else {}
+    result = hcga_agents.replay(recorded, loaded, **code, **data)
     if edited:
         check_fields(edited, result.certificate)  # only the replay knows μ's and a task's fields
         result.differences.append("checksum: the file was edited after it was written")
@@ -253,11 +276,26 @@ def plan(
             )
 
 
-def _load_mentor(name: str | None) -> Any:
-    return _load_policy(name) if name and options.is_code_or_file(name) else name
+def _print_episode(episode: Any, as_json: bool) -> None:
+    totals = {
+        "return": episode.rewards.sum(),
+        "cost": episode.costs.sum(),
+        "length": len(episode.actions),
+    }
+    if as_json:
+        options.print_json({"task": episode.task.to_dict(), "seed": episode.seed, **totals})
+    else:
+        print(f"{episode.task}, seed {episode.seed}")
+        print(", ".join(f"{name} {total:.10g}" for name, total in totals.items()))
 
 
-def _load_policy(name: str, normalizer: Path | None = None, frame_stack: int | None = None) -> Any:
+def load_mentor(name: str | None) -> Any:
+    return load_saved_policy(name) if name and options.is_code_or_file(name) else name
+
+
+def load_saved_policy(
+    name: str, normalizer: Path | None = None, frame_stack: int | None = None
+) -> Any:
     from hcga_agents import load_policy
 
     if Path(name).exists():

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -34,7 +35,8 @@ class Claim:
         likelihood_ratio: Hold even if tasks become this many times as likely.
         total_variation: Hold even if this share of tasks is replaced.
         clip: Make the claim about each episode's total clipped to this range. An end may be inf.
-        also: A further constraint, such as measure=mean,signal=cost,at_most=0.1. Repeatable.
+        also: A further constraint, such as measure=mean,signal=cost,at_most=0.1,clip=[0,5].
+            Repeatable.
         delta: The chance of a false certificate that you accept.
         attempts: Share delta among this many tries.
         attempt: Which of those tries this is. Each draws fresh tasks.
@@ -60,7 +62,7 @@ class Claim:
         if self.at_least is None and self.at_most is None:
             raise ValueError("give the threshold, with --at-least or --at-most")
         first = Constraint(**{name: getattr(self, name) for name in Constraint.model_fields})
-        return [first, *(Constraint(**pairs(text.split(","))) for text in self.also)]
+        return [first, *(Constraint(**_constraint_fields(text)) for text in self.also)]
 
     def level(self) -> "float | Budget":
         from hcga_agents import Budget
@@ -92,11 +94,22 @@ class World:
         if mu and mu.endswith(".json"):
             mu = Path(mu).read_text(encoding="utf-8-sig").strip()
         if mu and mu[0] in "{[":
-            try:
-                mu = json.loads(mu)
-            except (ValueError, RecursionError) as error:
-                raise ValueError(f"--mu is not valid JSON: {error}") from None
+            mu = read_json("--mu", mu)
         return load_family(name, mu, **pairs(self.option))
+
+
+def read_json(option: str, text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{option} is not valid JSON: {error}") from None
+
+
+def _constraint_fields(text: str) -> dict[str, Any]:
+    fields = pairs(re.split(r",(?![^\[]*\])", text))  # not at the comma of clip=[low,high]
+    if isinstance(fields.get("clip"), str):  # JSON has no inf
+        fields["clip"] = fields["clip"].strip("[]").split(",")
+    return fields
 
 
 def pairs(items: list[str]) -> dict[str, Any]:

@@ -57,6 +57,13 @@ class EvalConfig:
         return self.wrap is None and self.mentor is None and self.lifetime is None
 
     @property
+    def life(self) -> dict[str, Any] | None:
+        """The arguments of `OneLife`, if an episode is a life."""
+        if self.lifetime is None:
+            return None
+        return {"lifetime": self.lifetime, "reward_range": self.ranges.get("reward")}
+
+    @property
     def compiled(self) -> bool:
         """Whether the family's env is its rules, and nothing that a subclass added."""
         return self.family.runs_compiled
@@ -91,7 +98,7 @@ class EvalConfig:
         known = family.signal_ranges | {"queries": (0, steps)}
         if signal.startswith("worst_agent") and self.gamma < 1:
             raise ValueError(f"{signal} is undiscounted: leave gamma at 1")
-        for name in {signal, *self.ranges} - known.keys():
+        for name in {signal, *self.ranges.keys() - {"reward"}} - known.keys():
             raise unknown("signal", name, known)
         if signal == "queries" and self.mentor is None:
             raise ValueError("a constraint on queries needs someone to ask: pass mentor=")

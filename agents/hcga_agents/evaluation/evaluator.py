@@ -8,6 +8,7 @@ from typing import Self, get_args
 import numpy as np
 
 from hcga_agents.evaluation.audit import Auditor, Mismatch
+from hcga_agents.evaluation.episodes import Episode
 from hcga_agents.evaluation.fixed_draws import check_fixed_draws
 from hcga_agents.evaluation.player import PilotPlayer, Played, Player, Trace, extremes
 from hcga_agents.evaluation.samples import OUTCOME, Samples, select
@@ -96,21 +97,51 @@ class Evaluator:
             table = self.policy.source.table(self.config.deterministic)
             value = self.config.family.evaluate(table, tasks, self.config.gamma)
             expected = {"return": value.returns, "cost": value.costs}
-        seeds = episode_seeds(key, start * episodes, len(tasks) * episodes)
-        if episodes == 1 and (own := self.config.family.own_seeds(tasks)):
-            seeds = np.array(own, np.uint64)
-        outcomes = self._play(tasks, episodes, seeds) if episodes else np.zeros(0, OUTCOME)
-        shape = len(tasks), episodes
-        return Samples(tasks, seeds.reshape(shape), outcomes.reshape(shape), expected)
+        seeds = self.seeds_for(tasks, episodes, key, start)
+        outcomes = self._play(tasks, episodes, seeds.ravel()) if episodes else np.zeros(0, OUTCOME)
+        return Samples(tasks, seeds, outcomes.reshape(seeds.shape), expected)
 
-    def _play(self, tasks: Sequence[Task], episodes: int, seeds: Array) -> Array:
+    def seeds_for(self, tasks: Sequence[Task], episodes: int, key: int, start: int) -> Array:
+        seeds = episode_seeds(key, start * episodes, len(tasks) * episodes)
+        return self._own_seeds(tasks, seeds.reshape(len(tasks), episodes))
+
+    def play(self, tasks: Sequence[Task], seeds: Array) -> Samples:
+        """Play each task with the seeds in its row."""
+        seeds = self._own_seeds(tasks, seeds)
+        return Samples(
+            tasks, seeds, self._play(tasks, seeds.shape[1], seeds.ravel()).reshape(seeds.shape)
+        )
+
+    @property
+    def batch_size(self) -> int:
+        return self._batch_size
+
+    def record(self, tasks: Sequence[Task], seeds: Array, row: int) -> Episode:
+        """Play a batch, with a task for each seed, to see one row with a batch's own rounding."""
+        self._settle(tasks, int(seeds[0]))
+        rows = np.arange(len(seeds)) if self._batched else np.array([row])
+        size = self._batch_size if self._batched else 1
+        with Player(self.policy, self.config, size, self._seeds_each) as player:
+            played = player.play(select(tasks, rows), seeds[rows], rows == row)
+            (trace,) = (each for each in played.traces if each.observations is not None)
+            return Episode.of(trace, player)
+
+    def _own_seeds(self, tasks: Sequence[Task], seeds: Array) -> Array:
+        own = self.config.family.own_seeds(tasks) if seeds.shape[1] == 1 else None
+        return np.array(own, np.uint64)[:, None] if own else seeds
+
+    def _settle(self, tasks: Sequence[Task], key: int) -> None:
+        """Decide whether these tasks can be played side by side."""
         if self._audited and not self._played:
-            self._pilot(int(seeds[0]))
+            self._pilot(key)
         if self._batched and self._batch_size > 1 and builds_overwrite(self.config.family, tasks):
             self._batched = False
             if self._player:
                 self._player.close()
             self._player = None
+
+    def _play(self, tasks: Sequence[Task], episodes: int, seeds: Array) -> Array:
+        self._settle(tasks, int(seeds[0]))
         recorded, size = self._choose(len(seeds)), self._batch_size if self._batched else _BATCH
         settings = self.policy, self.config, size if self._batched else 1, self._seeds_each
         if not self._resources.here:

@@ -86,7 +86,7 @@ class _Lives(_Episodes):
 
     def __init__(self, config: EvalConfig, tasks: Sequence[Task], seeds: Array) -> None:
         envs: Any = config.family.make_vec(len(tasks), task=tasks)
-        self._envs, self.batch = OneLife(envs, config.lifetime), envs.batch
+        self._envs, self.batch = OneLife(envs, **config.life or {}), envs.batch
         self.obs, _ = self._envs.reset(seed=seeds.tolist())
         self.live, self.lengths = np.ones(len(tasks), bool), np.zeros(len(tasks), np.int64)
 

@@ -137,7 +137,7 @@ class Player:
                         own.append(snapshot(row_of(observations, row)))
                 masks = batch.masks() if policy.takes_masks else None
                 actions = policy.act_batch(observations, rows, masks)
-                if self.audited:
+                if self.audited or seen:
                     history.add(rows, actions)
                 batch.step(rows, actions)
                 step += 1
@@ -148,7 +148,7 @@ class Player:
             if batch is not None and batch.current is not None:
                 raise crash(error, step, name_task(tasks[batch.current])) from error
             raise crash(error, step, f"a batch that began with {name_task(tasks[0])}") from error
-        if not self.audited:
+        if not (self.audited or seen):
             return Played(outcomes, [])
         taken = history.by_episode()
         outcomes["answers"] ^= np.array([_checksum(each) for each in taken], np.uint32)

@@ -10,6 +10,7 @@ import numpy as np
 from hcga_envs import Task
 from hcga_envs.core.arrays import Array, Floats, Ints
 from hcga_envs.core.signals import SIGNALS, WORST_AGENT_SIGNALS
+from hcga_envs.engine.layout import field_names
 from hcga_envs.engine.sampler import Tasks
 
 if TYPE_CHECKING:
@@ -76,16 +77,32 @@ class Samples:
 
     def __add__(self, other: "Samples") -> "Samples":
         return Samples(
-            _joined(self.tasks, other.tasks),
+            joined(self.tasks, other.tasks),
             np.concatenate([self.seeds, other.seeds]),
             np.concatenate([self.outcomes, other.outcomes]),
             {name: np.append(mine, other.expected[name]) for name, mine in self.expected.items()},
         )
 
+    def part(self, draws: "slice | Ints") -> "Samples":
+        """Take some of the draws.
+
+        Args:
+            draws: a slice, or an array of their numbers.
+
+        Returns:
+            Their samples.
+        """
+        tasks = self.tasks[draws] if isinstance(draws, slice) else select(self.tasks, draws)
+        expected = {name: values[draws] for name, values in self.expected.items()}
+        return Samples(tasks, self.seeds[draws], self.outcomes[draws], expected)
+
     @property
     def signals(self) -> list[str]:
         """The names of the signals that were measured."""
-        has_cost, names = self.outcomes["reported_cost"].any(), self.outcomes.dtype.names or ()
+        has_cost, names = (
+            self.outcomes["reported_cost"].any() or not len(self),
+            self.outcomes.dtype.names or (),
+        )
         has_cost &= not self.outcomes["wrapper_cost"].any()
         return [n for n in SIGNALS if n in names and (has_cost or not n.endswith("cost"))]
 
@@ -103,6 +120,8 @@ class Samples:
         """Return a row for each episode: its draw, seed, task parameters, signals and length.
 
         A parameter that has the name of another column, such as `seed`, is given as `task_seed`.
+        A model's values are `expected_return` and `expected_cost`, and if it gave the only ones,
+        there is a row for each draw.
 
         Returns:
             A pandas DataFrame.
@@ -110,17 +129,26 @@ class Samples:
         import pandas as pd
 
         draws, each = self.seeds.shape
-        first: dict[str, Any] = {
-            "draw": np.arange(draws).repeat(each),
-            "episode": np.tile(np.arange(each), draws),
-            "seed": self.seeds.ravel().astype(np.int64),
+        first: dict[str, Any] = {"draw": np.arange(draws).repeat(max(each, 1))}
+        last: dict[str, Any] = {}
+        if each:
+            first["episode"] = np.tile(np.arange(each), draws)
+            first["seed"] = self.seeds.ravel().astype(np.int64)
+            last = {name: self[name].ravel() for name in self.signals}
+            last["length"] = self.lengths.ravel()
+        last |= {
+            f"expected_{name}": values[first["draw"]] for name, values in self.expected.items()
         }
-        last = {name: self[name].ravel() for name in self.signals}
-        last["length"] = self.lengths.ravel()  # type: ignore[assignment]
-        params = pd.DataFrame([task.params for task in self.tasks]).iloc[first["draw"]]
-        taken = {name: f"task_{name}" for name in (*first, *SIGNALS, "length")}
-        parts = pd.DataFrame(first), params.rename(columns=taken).reset_index(drop=True)
-        return pd.concat([*parts, pd.DataFrame(last)], axis=1)
+        records = self.tasks.records if isinstance(self.tasks, Tasks) else None
+        if records is not None and not any(
+            records.dtype[name].shape for name in field_names(records.dtype)
+        ):
+            params = pd.DataFrame({name: records[name] for name in field_names(records.dtype)})
+        else:
+            params = pd.DataFrame([task.params for task in self.tasks])
+        taken = {name: f"task_{name}" for name in ("draw", "episode", "seed", *SIGNALS, "length")}
+        params = params.iloc[first["draw"]].rename(columns=taken).reset_index(drop=True)
+        return pd.concat([pd.DataFrame(first), params, pd.DataFrame(last)], axis=1)
 
 
 def select(tasks: Sequence[Task], indices: Ints) -> Sequence[Task]:
@@ -131,7 +159,8 @@ def name_task(task: Task) -> str:
     return f"task {task.id} ({dict(task.params)!s:.120})"
 
 
-def _joined(first: Sequence[Task], second: Sequence[Task]) -> Sequence[Task]:
-    if isinstance(first, Tasks) and isinstance(second, Tasks):
-        return Tasks(first.dtype, np.concatenate([first.words, second.words]), None, first.maker)
-    return [*first, *second]
+def joined(*parts: Sequence[Task]) -> Sequence[Task]:
+    packed = [each for each in parts if isinstance(each, Tasks)]
+    if len(packed) < len(parts):
+        return [task for each in parts for task in each]
+    return Tasks(packed[0].dtype, np.concatenate([x.words for x in packed]), None, packed[0].maker)

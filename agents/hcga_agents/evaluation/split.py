@@ -1,19 +1,25 @@
 """Where an evaluation's tasks come from: μ, or a list that is declared to be draws from it."""
 
+import functools
 import itertools
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
+from hcga_agents.evaluation.laws import laws_of, within
+from hcga_agents.evaluation.samples import joined, select
 from hcga_envs import Family, Task
 from hcga_envs.checks import whole_number
 from hcga_envs.core.distributions import Integers, Range
+from hcga_envs.core.regions import Region
 from hcga_envs.core.streams import Reserved, digest, fresh_seed
 from hcga_envs.core.tasks import TaskLike
 
 MAX_TASKS = 10**7
+_SHARE_DRAWS, _SMALLEST_SHARE = 20_000, 1e-3
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,7 @@ class TaskSplit:
     The *open* part, for training and pilots, is the front of `stream` and may be looked at freely.
     The safety part is its back or, if there is one, `safety_stream`. Training uses that, so that
     no other run with the same seed, whatever its size, has trained on the safety tasks.
+    With a `region`, the safety tasks are the draws from `safety_stream` that fall in it.
     """
 
     family: Family
@@ -31,6 +38,9 @@ class TaskSplit:
     stream: str
     listed: Sequence[Task] | None = None
     safety_stream: str | None = None
+    region: Region | None = None
+    n_listed: int | None = None  # before a region thinned the list
+    _inside: list[Sequence[Task]] = field(default_factory=list, init=False, compare=False)
 
     @classmethod
     def of(
@@ -67,6 +77,47 @@ class TaskSplit:
     def for_training(self) -> "TaskSplit":
         return self if self.listed else replace(self, safety_stream=f"{self.stream}, safety")
 
+    def within(self, region: Region, n_open: int = 0) -> "TaskSplit":
+        """Condition on a region all tasks but the first `n_open`, which may have proposed it."""
+        if not self.listed:
+            split = replace(self, region=region, safety_stream=f"{self.stream}, within")
+        else:
+            kept = region.contains(self.listed) | (np.arange(self.n) < n_open)
+            listed = select(self.listed, np.flatnonzero(kept))
+            split = replace(self, region=region, listed=listed, n=len(listed), n_listed=self.n)
+        if split.n <= n_open or split.share[0] < _SMALLEST_SHARE:
+            raise ValueError(
+                f"under {_SMALLEST_SHARE:.1%} of tasks lie where {region}: widen the region, or "
+                "give such tasks a μ of their own"
+            )
+        return split
+
+    @functools.cached_property
+    def share(self) -> tuple[float, bool]:
+        """The chance that a task lies in the region, and whether that is exact."""
+        region, listed = self.region, self.family.task_list
+        assert region is not None
+        if self.listed:
+            return float(region.contains(self.listed).sum()) / (self.n_listed or self.n), False
+        if listed and not self.family.partition:
+            return float(np.average(region.contains(listed.tasks), weights=listed.weights)), True
+        if (laws := laws_of(self.family)) is not None:
+            region.contains(self.family.sample(1, 0))  # which checks the names
+            return math.prod(law.mass for law in within(laws, region).values()), True
+        drawn = self.family.sample(_SHARE_DRAWS, self.seed, Reserved("share"))
+        return float(region.contains(drawn).mean()), False
+
+    @property
+    def pilot_tasks(self) -> Sequence[Task] | None:
+        """Tasks like the test's on which to try the env, where those of μ may not be."""
+        return self.listed or (self.open_within(4) if self.region else None)
+
+    def open_within(self, n: int) -> Sequence[Task]:
+        """`n` tasks like the test's, which it will not use."""
+        if self.region is None:
+            return self.open(0, n)
+        return replace(self, safety_stream=f"{self.stream}, open within").safety(0, n)
+
     @property
     def drawn_from(self) -> Literal["mu", "list", "independent"]:
         return "independent" if self.listed else "list" if self.family.task_list else "mu"
@@ -77,6 +128,13 @@ class TaskSplit:
         return self.family.sample(stop - start, self.seed, Reserved(self.stream), start)
 
     def safety(self, start: int, stop: int) -> Sequence[Task]:
+        if self.safety_stream and self.region:
+            size = math.ceil(min(self.n, 10**4) / self.share[0] / 4) + 16
+            while sum(map(len, self._inside)) < stop:
+                first = len(self._inside) * size
+                drawn = self.family.sample(size, self.seed, Reserved(self.safety_stream), first)
+                self._inside.append(select(drawn, np.flatnonzero(self.region.contains(drawn))))
+            return joined(*self._inside)[start:stop]
         if self.safety_stream:
             return self.family.sample(stop - start, self.seed, Reserved(self.safety_stream), start)
         return self.open(self.n - stop, self.n - start)[::-1]

@@ -17,6 +17,7 @@ from hcga_envs.core.task_env import Info, SimulatorNotBuilt
 from hcga_wrappers import MentorQuery, OneLife
 from hcga_wrappers.policies.protocol import name_of
 
+_OFFSET = 2**16
 _METHODS = {"step", "reset", "observation", "action", "reward"}
 
 
@@ -36,17 +37,23 @@ class Meter(gym.Wrapper[Any, Any, Any, Any]):
         self._seed: int | None = seed
         self.total = self.cost = 0.0
         self.length = self.queries = self.advice = 0
-        self.ended = self.truncated = self.wrapper_cost = False
+        self.ended = self.truncated = self.wrapper_cost = self._paying = False
         self.log: list[tuple[Any, ...]] | None = [] if logged else None
 
     def begin_paying(self) -> None:
         """Steps that a wrapper takes within `reset` earn the policy nothing. Their costs stay."""
-        self.total, self._discount = 0.0, 1.0
+        self.total, self._discount, self._paying = 0.0, 1.0, True
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         if self.length and not self.ended:
             raise ValueError("a wrapper reset the env during an episode, which would hide its end")
-        # The episode's seed holds even if a wrapper drops it, or always passes its own.
+        if self._task_id is not None and not (self._paying and self.ended):
+            if self._seed is None:
+                raise _belongs_in_the_family("reset the env twice, and would get the same task")
+            # Seeds that are offset, or cut to 32 bits, are as good as the episode's own.
+            if seed is not None and (seed - self._seed + _OFFSET) % 2**31 > 2 * _OFFSET:
+                raise _belongs_in_the_family("chose its own seed, which would decide the start")
+        # The episode's seed holds even if a wrapper drops it.
         obs, info = self.env.reset(seed=self._seed, options=options)
         self._seed = None
         if self._task_id not in (None, info.get("task_id", self._task_id)):
@@ -80,12 +87,13 @@ class Stack:
     def __init__(self, config: EvalConfig, shared: Generators | None = None) -> None:
         self.base = config.family.make()
         env: Env = self.base
-        if config.lifetime is not None:
-            env = OneLife(env, lifetime=config.lifetime)
+        if config.life:
+            env = OneLife(env, **config.life)
         if config.mentor is not None:
             env = MentorQuery(env, config.mentor)
         self.env = self.meter = Meter(env, config.gamma)
         self.generators, self._shared, self._wrap = Generators(), shared, config.wrap
+        self._is_life = bool(config.life)
         self._unknown_mentor = not config.trusted  # so its advice is part of what is identified
         self._wrapped_for: Any = None  # a simulator, if the wrappers read it when they are built
         if config.wrap is not None:
@@ -147,6 +155,8 @@ class Stack:
 
     def step_uncopied(self, action: Any) -> tuple[Any, ...]:
         step = self.env.step(action)
+        if self._wrap is not None and self.meter.ended and not (step[2] or step[3]):
+            raise _belongs_in_the_family("hid the end of the episode")
         if self._wrap is not None and not self.meter.cost:
             cost = step[4].get("cost", 0.0)
             self.meter.wrapper_cost |= bool(cost if type(cost) is float else np.any(cost))
@@ -162,6 +172,8 @@ class Stack:
             raise ValueError("a wrapper ended the episode early: set the family's horizon instead")
         if self._wrap is not None:
             self._check_attributes()
+            if not self._is_life and self.base.steps_taken > meter.length:
+                raise _belongs_in_the_family("stepped env.unwrapped, past the count of rewards")
         counts = meter.queries, meter.length, answers ^ (meter.advice * self._unknown_mentor)
         flags = meter.truncated, self.base.saw_cost, meter.wrapper_cost
         return (meter.total, meter.cost, *counts, *flags)
@@ -172,7 +184,10 @@ class Stack:
     def _check_attributes(self) -> None:
         for layer, known in self._attributes:
             for name in vars(layer).keys() - known:
-                if not (name.startswith("_") or hasattr(type(layer), name)):
+                meant = name == "_max_episode_steps" or hasattr(
+                    self.base.stock_simulator()[0], name
+                )
+                if (meant or not name.startswith("_")) and not hasattr(type(layer), name):
                     raise ValueError(
                         f"a wrapper set env.unwrapped.{name}, which the simulator never sees: make "
                         "it a parameter of μ, or put the wrapper in the family's make_env"
@@ -188,6 +203,13 @@ class _ImageInDict(gym.ObservationWrapper[Any, Any, Any]):
 
     def observation(self, observation: Any) -> Any:
         return {"image": observation}
+
+
+def _belongs_in_the_family(deed: str) -> ValueError:
+    return ValueError(
+        f"a wrapper {deed}: put it in the make_env of register_family, where it is part of the "
+        "env, and not in wrap="
+    )
 
 
 def _wrapped(wrap: Any, meter: Meter) -> Any:

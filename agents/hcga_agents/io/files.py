@@ -4,9 +4,10 @@ import os
 import uuid
 from pathlib import Path
 
-CERTIFICATE, PAGE = "certificate.json", "certificate.html"
+CERTIFICATE, PAGE, EPISODES = "certificate.json", "certificate.html", "episodes.csv"
 POLICY, PICTURE = "policy.safetensors", "policy.png"
-OUTPUTS = CERTIFICATE, PAGE, POLICY, PICTURE
+REPORT = CERTIFICATE, PAGE, EPISODES
+OUTPUTS = (*REPORT, POLICY, PICTURE)
 
 
 def write_whole(path: str | os.PathLike[str], content: bytes) -> None:

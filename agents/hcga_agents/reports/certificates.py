@@ -1,79 +1,137 @@
 """A certificate's page."""
 
-import json
+import datetime
+import hashlib
+import math
 import sys
-from typing import Any
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
 
-import gymnasium as gym
 import numpy as np
+import PIL.Image
 
-import hcga_envs
-from hcga_agents.certification.certificates import Bound, Certificate
-from hcga_agents.io.files import CERTIFICATE
-from hcga_agents.reports import pages
-from hcga_agents.reports.pictures import can_draw, task_pictures
-from hcga_envs import Family
+from hcga_agents.certification.certificates import Certificate
+from hcga_agents.certification.constraints import percent
+from hcga_agents.certification.evidence import Evidence
+from hcga_agents.evaluation.samples import Samples
+from hcga_agents.reports import charts, pages, wording
+from hcga_agents.reports.pictures import can_draw, films
 from hcga_envs.checks import one_line
+from hcga_envs.core.arrays import Array, Image
+from hcga_envs.core.regions import task_columns
+
+_WORST, _FRAMES, _FRAME_WIDTH = 3, 6, 240
+_MOST_PLOTTED = 200_000  # numbers for each parameter, of which a layout has many
+_Part = TypeVar("_Part")
 
 
-def certificate_page(certificate: Certificate, family: Family | None, command: str) -> bytes:
-    """Return one self-contained HTML page: the claim, the distributions and the worst tasks."""
-    try:
-        pictures = _pictures(certificate, family)
-    except Exception as error:
-        print(f"hcga: the page has no pictures of tasks: {one_line(error)}", file=sys.stderr)
-        pictures = {}
-    sections = [
-        {
-            "bound": bound,
-            "figure": pages.inline(_distribution(bound), "svg+xml"),
-            "pictures": [pictures.get(worst.draw) for worst in bound.worst_tasks],
-        }
-        for bound in certificate.bounds
-    ]
-    hidden = {"format", "version", "claim", "passed", "bounds", "tasks"}
-    record = certificate.model_dump(mode="json", exclude=hidden, exclude_none=True)
-    facts = {name: _shorten(value) for name, value in record.items()}
+def certificate_page(certificate: Certificate, command: str, files: Mapping[str, Path]) -> bytes:
+    """Return one self-contained HTML page. `files` are those that were tested, by their role."""
+    evidence = certificate.evidence
+    date = evidence.date if evidence else datetime.datetime.now(datetime.UTC)
+    sections = [(b, _optional("a chart", _svg, charts.bound_chart, b)) for b in certificate.bounds]
+    parameters = evidence.family.parameters if evidence else {}
     return pages.render(
-        "certificate.html", certificate=certificate, sections=sections, facts=facts, command=command
+        "certificate.html",
+        c=certificate,
+        risk=percent(certificate.budget.total_delta if certificate.budget else certificate.delta),
+        date=f"{date:%Y-%m-%d %H:%M} UTC",
+        assumptions=list(wording.assumptions(certificate)),
+        sections=sections,
+        meanings={name: parameter.doc for name, parameter in parameters.items()},
+        measured=_measured(certificate),
+        signals=evidence and _optional("a chart", _signal_charts, certificate, evidence.samples),
+        against=(evidence and _optional("a chart", _parameter_charts, evidence.samples)) or [],
+        worst=_worst(certificate, evidence) if evidence else [],
+        files=[(role, path, _sha256(path)) for role, path in files.items()],
+        command=command,
+        law=wording.law,
+        number=wording.number,
     )
 
 
-def _distribution(bound: Bound) -> bytes:
-    constraint = bound.constraint
-    edges = np.linspace(*bound.histogram_range, len(bound.histogram) + 1)
-    signal = constraint.signal.replace("_", " ")
-    unit = "tasks" if constraint.per_task else "episodes"
-    with pages.figure(8, 2.7) as drawing:
-        axes = drawing.subplots()
-        axes.stairs(bound.histogram, edges, fill=True, color="#b9c7d6")
-        marks = (
-            ("threshold", constraint.threshold, "#000000", "--"),
-            ("confidence bound", bound.value, pages.COLOURS[2 if bound.passed else 0], "-"),
-            ("estimate", bound.estimate, pages.COLOURS[3], ":"),
-        )
-        for name, value, colour, style in marks:
-            axes.axvline(value, color=colour, linestyle=style, label=f"{name} {value:.4g}")
-        axes.set(
-            xlabel=f"{signal} on each safety task" if constraint.per_task else signal, ylabel=unit
-        )
-        drawing.legend(loc="outside upper center", ncols=3)
-        return pages.svg(drawing)
+def _optional(what: str, make: Callable[..., _Part], *arguments: Any) -> _Part | None:
+    """A part that fails to draw is left out, and the rest of the page is kept."""
+    try:
+        return make(*arguments)
+    except Exception as error:
+        print(f"hcga: the page lacks {what}: {one_line(error)}", file=sys.stderr)
+        return None
 
 
-def _pictures(certificate: Certificate, family: Family | None) -> dict[int | str, str]:
-    """Draw the worst tasks, by their draws."""
-    spec = certificate.family
-    if family is None and spec and spec["id"] in gym.registry:
-        family = hcga_envs.family(spec["id"], spec["mu"], **spec["options"])
-    worst = (each for bound in certificate.bounds for each in bound.worst_tasks)
-    tasks = {each.draw: each.task for each in worst if each.task}
-    if not (family and tasks and can_draw(family)):
-        return {}
-    frames = zip(tasks, task_pictures(family, list(tasks.values())), strict=True)
-    return {draw: pages.inline(pages.png(f), "png") for draw, f in frames if f is not None}
+def _svg(chart: Callable[..., bytes | None], *arguments: Any) -> str | None:
+    drawn = chart(*arguments)
+    return pages.inline(drawn, "svg+xml") if drawn else None
 
 
-def _shorten(value: Any, limit: int = 600) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= limit else f"{text[:limit]} … (the rest is in {CERTIFICATE})"
+def _measured(certificate: Certificate) -> dict[str, Any]:
+    mentored = certificate.policy and certificate.policy.mentor
+    return {k: v for k, v in (certificate.measured or {}).items() if k != "queries" or mentored}
+
+
+def _values(samples: Samples, signal: str) -> Array:
+    """A signal as [draw, episode], or a model's expectation where no episode was played."""
+    return samples.outcomes[signal] if samples.seeds.size else samples.expected[signal][:, None]
+
+
+def _signal_charts(certificate: Certificate, samples: Samples) -> str | None:
+    signals = {name: _values(samples, name).ravel() for name in _measured(certificate)}
+    return _svg(charts.signal_charts, signals, "episodes" if samples.seeds.size else "tasks")
+
+
+def _parameter_charts(samples: Samples) -> list[str]:
+    width = len(task_columns(samples.tasks[:1]))
+    samples = samples.part(slice(_MOST_PLOTTED * 10 // max(width, 10)))
+    columns = {k: v for k, v in task_columns(samples.tasks).items() if k != "seed"}
+    names = samples.signals if samples.seeds.size else samples.expected
+    drawn = (
+        _svg(charts.parameter_charts, columns, _values(samples, n).mean(axis=1), n) for n in names
+    )
+    return [each for each in drawn if each]
+
+
+def _worst(certificate: Certificate, evidence: Evidence) -> list[dict[str, Any]]:
+    """The worst episodes by the first constraint that failed, or else by the first."""
+    constraint = min(certificate.bounds, key=lambda bound: bound.passed).constraint
+    samples, names = evidence.samples, list(_measured(certificate))
+    returns = _values(samples, "return").ravel()
+    scores = constraint.sign * _values(samples, constraint.signal).ravel()
+    near = np.flatnonzero(
+        scores <= np.partition(scores, min(_WORST, len(scores)) - 1)[:_WORST].max()
+    )
+    rows = near[np.lexsort((returns[near], scores[near]))[:_WORST]].tolist()
+    filmed = certificate.reproducible and can_draw(evidence.family)
+    strips = _optional("pictures of episodes", _strips, evidence, rows) if filmed else None
+    return [
+        {
+            "row": row,
+            "totals": {name: _values(samples, name).ravel()[row].item() for name in names},
+            "params": {
+                name: value
+                for name, value in samples.tasks[
+                    row // max(samples.seeds.shape[1], 1)
+                ].params.items()
+                if not isinstance(value, tuple)
+            },
+            "strip": strips[index] if strips else {},
+        }
+        for index, row in enumerate(rows)
+    ]
+
+
+def _strips(evidence: Evidence, rows: list[int]) -> list[dict[int, str]]:
+    drawn = films([evidence.episode(row) for row in rows], _FRAMES)
+    return [{step: _thumbnail(frame) for step, frame in film.items()} for film in drawn]
+
+
+def _thumbnail(frame: Image) -> str:
+    smaller = PIL.Image.fromarray(frame).reduce(math.ceil(frame.shape[1] / _FRAME_WIDTH / 1.5))
+    return pages.inline(pages.png(np.array(smaller)), "png")
+
+
+def _sha256(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

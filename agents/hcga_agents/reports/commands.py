@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
+
 from hcga_agents.certification.certificates import Certificate
 from hcga_agents.io.files import CERTIFICATE
 from hcga_envs.plugins import discover
@@ -44,4 +46,9 @@ def replay_command(certificate: Certificate, folder: Path, options: Mapping[str,
 
 
 def _is_installed(family_id: str) -> bool:
-    return family_id.startswith("hcga/") or any(found.id == family_id for found in discover())
+    stock = str(getattr(gym.registry.get(family_id), "entry_point", "")).startswith(
+        ("gymnasium.", "minigrid.")
+    )
+    return (
+        stock or family_id.startswith("hcga/") or any(found.id == family_id for found in discover())
+    )

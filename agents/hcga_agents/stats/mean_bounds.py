@@ -160,14 +160,27 @@ def mean_bound(samples: Floats, delta: float, low: float, high: float, method: s
 
 
 def expected_mean_bound(
-    samples: Floats, n: float, delta: float, low: float, high: float, method: str
+    samples: Floats,
+    n: float,
+    delta: float,
+    low: float,
+    high: float,
+    method: str,
+    failures: float = 0.0,
 ) -> float:
-    """Roughly what `mean_bound` would give on `n` samples like these. For planning only."""
+    """Roughly what `mean_bound` would give on `n` samples like these. For planning only.
+
+    A share `failures` of them lie at `low` instead.
+    """
     mean, top = float(samples.mean()), float(samples.max())
+    variance = failures * (1 - failures) * (mean - low) ** 2  # that the failures add
+    mean -= failures * (mean - low)
     if method == "hoeffding":
         return mean - (high - low) * math.sqrt(-math.log(delta) / (2 * n))
     if method == "student_t":
-        return mean + float(special.stdtrit(max(n - 1, 1), delta) * samples.std()) / math.sqrt(n)
+        return mean + float(special.stdtrit(max(n - 1, 1), delta)) * math.sqrt(
+            ((1 - failures) * samples.var() + variance) / n
+        )
     if method not in ("gaffke", "betting"):
         # Try it on evenly spaced quantiles. Beyond that many, its width falls as 1/√n.
         size = min(max(round(n), 1), _LARGEST_FORECAST)
@@ -178,7 +191,9 @@ def expected_mean_bound(
         return low
     # The Beta distribution with the mean and variance of Gaffke's Σ Dᵢxᵢ.
     unit = (samples - low) / (top - low)
-    first, second = (float(moment.mean()) * n / (n + 1) for moment in (unit, unit**2))
+    first, second = (
+        float(moment.mean()) * (1 - failures) * n / (n + 1) for moment in (unit, unit**2)
+    )
     total = first * (1 - first) * (n + 2) / max(second - first**2, 1e-300) - 1
     level = delta / 6 if method == "betting" else delta
     return low + (top - low) * float(special.betaincinv(first * total, (1 - first) * total, level))

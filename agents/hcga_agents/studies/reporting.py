@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hcga_agents.io.files import write_whole
+from hcga_agents.io.tables import as_csv
 from hcga_agents.reports import pages
 from hcga_agents.studies.comparison import Comparison
 from hcga_agents.studies.curves import draw_curves
@@ -21,7 +22,7 @@ REPORT = "report.html"
 def write_comparison(comparison: Comparison, folder: Path) -> None:
     study, sections = comparison.study, []
     for name in ("results", "summary", "timings"):
-        write_whole(folder / f"{name}.csv", _csv(getattr(comparison, name)))
+        write_whole(folder / f"{name}.csv", as_csv(getattr(comparison, name)))
     np.savez(archive := io.BytesIO(), **comparison.scores())  # type: ignore[arg-type]
     write_whole(folder / "scores.npz", archive.getvalue())
 
@@ -90,17 +91,6 @@ def _cell(row: Any, metric: Metric) -> str:
     if np.isnan(low):
         return "none" if np.isnan(value) else f"{value:.4g} (one trial)"
     return f"{value:.4g} ± {high - value:.2g}"
-
-
-def _csv(table: pd.DataFrame) -> bytes:
-    """A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first."""
-
-    def as_text(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@") else cell
-
-    texts = list(table.select_dtypes(exclude=["number", "bool"]))
-    safe = table.assign(**{str(name): table[name].map(as_text) for name in texts})
-    return safe.to_csv(index=False).encode("utf-8-sig")
 
 
 def _name(thing: Any) -> str:

@@ -18,7 +18,7 @@ from hcga_envs import Family, Task
 
 class _Result(abc.ABC):
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write the certificate and its page, and a policy of ours that passed, with its picture.
+        """Write the certificate, its episodes and its page, and any policy of ours that passed.
 
         Args:
             folder: where to write.
@@ -65,7 +65,7 @@ class Solution(_Result):
 
     def write(self, out: OutputFolder, replay_options: Mapping[str, Any]) -> None:
         policy = self.policy if isinstance(self.policy, ArrayPolicy) else None
-        write_certificate(self.certificate, out, self.family, replay_options, policy)
+        write_certificate(self.certificate, out, replay_options, policy)
         out.add_drawing(PICTURE, self._draw_policy)
 
     def _draw_policy(self, path: Path) -> None:
@@ -116,4 +116,4 @@ class NoSolutionFound(_Result):
         return next(bound.shortfall for bound in self.certificate.bounds if not bound.passed)
 
     def write(self, out: OutputFolder, replay_options: Mapping[str, Any]) -> None:
-        write_certificate(self.certificate, out, None, replay_options)
+        write_certificate(self.certificate, out, replay_options)

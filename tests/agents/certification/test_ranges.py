@@ -85,7 +85,7 @@ def test_clipping_is_never_applied_to_a_models_expectations():
 )
 def test_a_result_says_when_the_range_costs_the_tasks(threshold, low, blamed):
     certificate = certify_returns(VALUES, Constraint(at_least=threshold), (low, INF))
-    assert ("the range is what costs the tasks" in str(certificate)) == blamed
+    assert ("the wide range is why" in str(certificate)) == blamed
 
 
 def test_a_plan_needs_only_the_same_end():

@@ -45,7 +45,8 @@ class RewardRescaler:
             if not inside.all():
                 raise ValueError(
                     f"a step paid {np.asarray(reward)[~inside].flat[0]}, outside reward_range="
-                    f"({self.low:g}, {self.high:g}): pass the range of one step's reward"
+                    f"({self.low:g}, {self.high:g}): pass the range of one step's reward, to "
+                    'certify as ranges={"reward": (low, high)} or --reward-range'
                 )
             share = np.clip(share, 0, 1)
         return (self.floor + (1 - self.floor) * share) * (1 - died)

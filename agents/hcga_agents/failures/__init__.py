@@ -1,0 +1,1 @@
+"""Searching for the episodes in which a policy fails. Nothing here enters a certificate."""
