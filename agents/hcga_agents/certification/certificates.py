@@ -310,7 +310,7 @@ class Certificate(_Frozen):
                 f"this certificate does not hold its episodes: read {EPISODES} in its folder, or "
                 "take them from replay(…).certificate"
             )
-        return self._evidence.samples.to_frame()
+        return self._evidence.table()
 
     def __bool__(self) -> bool:
         return self.passed

@@ -25,11 +25,13 @@ class Evidence:
 
     Attributes:
         player: plays the episode in a row of `samples.to_frame()`.
+        marks: columns by which `certify_returns` knows the table to be no plain sample.
     """
 
     samples: Samples
     family: Family
     player: Callable[[int], Episode] = field(repr=False)
+    marks: dict[str, bool] = field(default_factory=dict)
     date: datetime.datetime = field(default_factory=lambda: datetime.datetime.now(datetime.UTC))
 
     @property
@@ -40,9 +42,12 @@ class Evidence:
         """The table of episodes, in parts that each fit in memory."""
         size = math.ceil(len(self.samples) / self.n_tables)
         for first in range(0, len(self.samples), size):
-            table = self.samples.part(slice(first, first + size)).to_frame()
+            table = self.table(slice(first, first + size))
             table["draw"] += first
             yield table
+
+    def table(self, draws: slice = slice(None)) -> "pd.DataFrame":
+        return self.samples.part(draws).to_frame().assign(**self.marks)
 
     def episode(self, row: int) -> Episode:
         """Play an episode again, and raise unless it goes as it did."""

@@ -95,8 +95,9 @@ class Procedure:
             **_summaries(samples, config.lifetime or span["horizon"]),
             **span,
         )
+        marks = {"could_stop_early": True} if test.sequential else {}
         player = functools.partial(self.episode, policy, n_safety)
-        certificate._evidence = Evidence(samples, split.family, player)
+        certificate._evidence = Evidence(samples, split.family, player, marks)
         return certificate
 
     def episode(self, policy: Policy, n_safety: int, row: int) -> Episode:

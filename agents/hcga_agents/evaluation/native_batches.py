@@ -45,7 +45,9 @@ class NativeBatch(Batch):
             actions = layer.act(actions, len(rows))
         if self._mentor:
             actions = self._mentor.answer(rows, actions)
-        self._actions[rows] = world.batch.convert(actions, (len(rows), *self._actions.shape[1:]))
+        self._actions[rows if len(rows) < self._n else ...] = world.batch.convert(
+            actions, (len(rows), *self._actions.shape[1:])
+        )
         try:
             self._sums += self._discount * world.step(self._actions)
         except OutsideSpace as error:

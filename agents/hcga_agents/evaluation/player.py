@@ -1,6 +1,7 @@
 """Playing episodes in one process: one at a time in the reference loop, or side by side."""
 
 import contextlib
+import functools
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from hcga_agents.evaluation.teams import TeamPolicy
 from hcga_envs import Task
 from hcga_envs.checks import one_line
 from hcga_envs.core.actions import snapshot
-from hcga_envs.core.arrays import Array, Flags
+from hcga_envs.core.arrays import Array, Flags, Ints
 from hcga_envs.core.generators import Generators, sole_use_of_globals
 from hcga_envs.core.streams import digest
 from hcga_wrappers.policies.protocol import Policy, row_of
@@ -150,14 +151,13 @@ class Player:
             raise crash(error, step, f"a batch that began with {name_task(tasks[0])}") from error
         if not (self.audited or seen):
             return Played(outcomes, [])
-        taken = history.by_episode()
-        outcomes["answers"] ^= np.array([_checksum(each) for each in taken], np.uint32)
+        outcomes["answers"] ^= history.checksums()
         traces = [
             Trace(
                 task=tasks[row : row + 1],
                 seed=int(seeds[row]),
                 outcome=outcomes[row : row + 1],
-                actions=taken[row],
+                actions=history.of(row),
                 batch_size=len(seeds),
                 observations=seen.get(row),
                 log=batch.log(row),
@@ -291,24 +291,36 @@ class _History:
 
     def __init__(self, n: int) -> None:
         self._steps: list[Array] = []
-        self._lengths = np.zeros(n, np.int64)
+        self._lengths, self._everyone = np.zeros(n, np.int64), 0
 
-    def add(self, rows: Array, actions: Any) -> None:
+    def add(self, rows: Ints, actions: Any) -> None:
         if not isinstance(actions, np.ndarray):
             each = (snapshot(row_of(actions, index)) for index in range(len(rows)))
             actions = np.fromiter(each, object, len(rows))
-        self._steps.append(np.zeros((len(self._lengths), *actions.shape[1:]), actions.dtype))
-        self._steps[-1][rows] = actions
-        self._lengths[rows] += 1
+        if len(rows) == len(self._lengths):
+            self._steps.append(actions.copy())
+            self._everyone += 1
+        else:
+            self._steps.append(np.zeros((len(self._lengths), *actions.shape[1:]), actions.dtype))
+            self._steps[-1][rows] = actions
+            self._lengths[rows] += 1
 
-    def by_episode(self) -> list[Any]:
-        steps = np.array(self._steps).reshape(-1, len(self._lengths), *self._shape)
-        taken = [steps[:length, row] for row, length in enumerate(self._lengths.tolist())]
-        return [each.tolist() for each in taken] if steps.dtype == object else taken
+    def of(self, row: int) -> Any:
+        taken = [step[row] for step in self._steps[: self._everyone + self._lengths[row]]]
+        return taken if self._has_objects else np.array(taken)
 
-    @property
-    def _shape(self) -> tuple[int, ...]:
-        return self._steps[0].shape[1:] if self._steps else ()
+    def checksums(self) -> Array:
+        lengths = (self._everyone + self._lengths).tolist()
+        if self._has_objects or not self._steps:
+            return np.array([_checksum(self.of(row)) for row in range(len(lengths))], np.uint32)
+        table = np.array(self._steps, np.float32).swapaxes(0, 1).copy()
+        return np.array(
+            [zlib.crc32(own[:n]) for own, n in zip(table, lengths, strict=True)], np.uint32
+        )
+
+    @functools.cached_property
+    def _has_objects(self) -> bool:
+        return any(step.dtype.kind not in "biuf" for step in self._steps)
 
 
 def tell(policy: Policy, before: Any, action: Any, reward: Any, after: Any, info: Any) -> None:

@@ -73,7 +73,7 @@ class Failures:
     @property
     def episodes(self) -> "pd.DataFrame":
         """Up to 50 failures, the worst first. Each repeats in a plain loop on its task and seed."""
-        return self.evidence.samples.to_frame().assign(found_by_search=True)
+        return self.evidence.table()
 
     @property
     def tasks(self) -> Sequence[Task]:
@@ -225,4 +225,4 @@ def _confirmed(policy: Policy, setting: Setting, search: Search, samples: Sample
         with Evaluator(policy, singly, 1) as evaluator:
             return evaluator.record(kept.tasks[row : row + 1], kept.seeds[row], 0)
 
-    return Evidence(kept, setting.config.family, play)
+    return Evidence(kept, setting.config.family, play, {"found_by_search": True})

@@ -64,7 +64,7 @@ class PredictPolicy(BatchedPolicy):
                 raise ValueError(
                     f"predict got {self._n} observations, and gave shape {actions.shape}"
                 )
-        return row_of(actions, rows)
+        return actions if len(rows) == self._n else row_of(actions, rows)
 
     def _predict(self, observations: Any, masks: Array | None) -> Any:
         offered = {

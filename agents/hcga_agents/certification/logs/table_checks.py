@@ -69,6 +69,11 @@ def check_source(table: LogTable) -> None:
             "the column found_by_search shows that find_failures selected these episodes, so they "
             "are no sample: certify the policy on fresh tasks"
         )
+    if "could_stop_early" in table.names:
+        raise ValueError(
+            "the column could_stop_early shows that a sequential test played these episodes, so "
+            "their number depends on how they went: replay its certificate instead"
+        )
     if table.declared.num_envs and not is_monitor(table.names):
         raise ValueError("--num-envs (num_envs=) is for SB3's monitor files: leave it out")
     if table.declared.checkpoint is not None and table.candidates is None:
