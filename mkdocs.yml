@@ -19,6 +19,7 @@ nav:
       - certificates.md
       - certifying.md
       - policies.md
+      - failures.md
       - logs.md
       - ci.md
       - training.md

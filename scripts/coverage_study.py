@@ -15,7 +15,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 from scipy import stats
 
-from hcga_agents import Constraint, certify, certify_returns, lower_bound
+from hcga_agents import Constraint, certify, certify_returns, evaluate, find_failures, lower_bound
 from hcga_envs import CompiledFamily, Parameter, rule
 from hcga_envs.engine.noise import chance
 
@@ -164,6 +164,64 @@ class Veteran:
         return np.full(len(observations), int(state is not None)), "experienced"
 
 
+# A chance of winning that is even over [0, 1], so that every region's true values are known.
+EVEN = Lottery({"lose": 0, "win": 1, "odds": {"uniform": [0, 1]}})
+# One chance, and a parameter that does not matter, so that pilots propose regions by luck.
+FLAT = Lottery({"lose": {"uniform": [0, 1e-9]}, "win": 1, "odds": 0.699})
+
+
+def odds_in(region):
+    low, high = (region or {}).get("odds", (None, None))
+    return max(low or 0, 0), min(1 if high is None else high, 1)
+
+
+def proposed(family, truth, reuse=False):
+    """Whether a false claim passes within a proposed region. `truth(region)` is its mean."""
+
+    def procedure(n, rng):
+        options = {"seed": int(rng.integers(2**40)), "episodes_per_task": 1}
+        claim = Constraint(at_least=0.7)
+        if reuse:
+            return proposed_on_the_test_itself(family, claim, n, options)
+        certificate = certify((0,), family, claim, n, DELTA, within="auto", **options)
+        return certificate.bounds[0].value > truth(certificate.within) + 1e-9
+
+    return procedure
+
+
+def proposed_on_the_test_itself(family, claim, n, options):
+    table = evaluate((0,), family, n, **options).to_frame().sort_values("lose")
+    returns, cuts = table["return"].to_numpy(), np.linspace(0, n, 11).astype(int)
+    parts = (returns[low:high] for low, high in itertools.combinations(cuts, 2))
+    return any(certify_returns(part, claim) for part in parts)
+
+
+def searched(n, rng):
+    """Whether any bound on a region of failures is wrong."""
+    found = find_failures((0,), EVEN, Constraint(at_least=1), n, int(rng.integers(2**40)))
+    if not found.region:
+        return False
+    low, high = odds_in(found.region)
+    share, inside = high - low, 1 - (low + high) / 2
+    outside = (0.5 - share * inside) / (1 - share)
+    rates = (found.rate_inside, inside), (found.rate_outside, outside)
+    wrong = any(not rate.at_least <= truth <= rate.at_most for rate, truth in rates)
+    return wrong or not np.allclose(found.share_of_mu, share)
+
+
+REGIONS = {
+    "within a proposed region": proposed(EVEN, lambda region: np.mean(odds_in(region))),
+    "within one, where the task does not matter": proposed(FLAT, lambda region: 0.699),
+    "a region of failures": searched,
+}
+REGION_MISTAKE, REGION_SIZES = proposed(FLAT, None, reuse=True), (100, 300, 1000)
+
+
+def region_misses(procedure, n, trials):
+    rng = np.random.default_rng(n)
+    return sum(procedure(n, rng) for _ in range(trials))
+
+
 def pooled(law, measure, n, rng):
     return lower_bound(law.returns(rng, n, 20).ravel(), DELTA) > law.truth(measure)
 
@@ -220,6 +278,10 @@ def main(trials=200):
         count = misses(procedure, law, measure, n, trials)
         sound &= count > limit
         print(f"| {measure} | mistake: {name} | {count / trials:.1%} | {law}, n = {n} |")
+    for name, procedure in (*REGIONS.items(), ("mistake: a region from the test", REGION_MISTAKE)):
+        worst, n = max((region_misses(procedure, n, trials), n) for n in REGION_SIZES)
+        sound &= (worst > limit) == (procedure is REGION_MISTAKE)
+        print(f"| mean | {name} | {worst / trials:.1%} | n = {n} |", flush=True)
     return 0 if sound else 1
 
 

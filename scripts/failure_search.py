@@ -18,10 +18,12 @@ from hcga_agents.evaluation.config import EvalConfig
 from hcga_agents.evaluation.evaluator import Evaluator
 from hcga_agents.evaluation.setting import Setting
 from hcga_agents.failures.task_spaces import task_space
+from hcga_envs.core.regions import task_columns
 from hcga_wrappers.policies.protocol import BatchedPolicy
 
 RATE, RUNS, MOST = 1e-4, 21, 2000
 POPULATIONS, ELITES, SMOOTHINGS = (8, 16, 32, 64), (0.125, 0.25), (0.7, 1.0)
+KEPT_SEEDS = 0, 0.5, 1  # the share of a round that takes a seed from the last round's worst
 
 
 class Batched(BatchedPolicy):
@@ -58,57 +60,63 @@ CASES = {
 }
 
 
-def cross_entropy(evaluator, space, constraint, seed, population, elite, smoothing):
+def cross_entropy(evaluator, space, constraint, seed, most, population, elite, smoothing, kept):
     """Episodes until a failure, for a normal distribution refitted to each round's worst tasks."""
     rng = np.random.default_rng(seed)
-    mean, spread = np.full(space.axes, 0.5), np.full(space.axes, 0.29)
-    for done in range(0, MOST, population):
+    mean, spread, bad_seeds = np.full(space.axes, 0.5), np.full(space.axes, 0.29), None
+    for done in range(0, int(most), population):
         points = rng.normal(mean, spread, (population, space.axes)).clip(0, 1)
         seeds = rng.integers(2**63, size=(population, 1), dtype=np.uint64)
+        if bad_seeds is not None:
+            seeds[: int(kept * population)] = rng.choice(bad_seeds, int(kept * population))
         values = evaluator.play(space.nearest(points)[1], seeds)[constraint.signal][:, 0]
         margins = constraint.sign * (values - constraint.threshold)
         if (margins < 0).any():
             return done + int((margins < 0).argmax()) + 1
-        worst = points[margins.argsort()[: max(int(population * elite), 2)]]
-        mean += smoothing * (worst.mean(axis=0) - mean)
-        spread = np.maximum(spread + smoothing * (worst.std(axis=0) - spread), 0.05)
+        worst = margins.argsort()[: max(int(population * elite), 2)]
+        mean += smoothing * (points[worst].mean(axis=0) - mean)
+        spread = np.maximum(spread + smoothing * (points[worst].std(axis=0) - spread), 0.05)
+        bad_seeds = seeds[worst]
     return math.inf
 
 
 def tuned_cross_entropy(family, policy, constraint, mentor):
-    setting = Setting(EvalConfig(family, mentor=mentor))
+    setting, best = Setting(EvalConfig(family, mentor=mentor)), MOST
     with Evaluator(setting.adapt(policy), setting, MOST) as evaluator:
         search = evaluator, task_space(family, 0), constraint
-        return min(
-            np.median([cross_entropy(*search, seed, *settings) for seed in range(RUNS)])
-            for settings in itertools.product(POPULATIONS, ELITES, SMOOTHINGS)
-        )
+        for settings in itertools.product(POPULATIONS[::-1], ELITES, SMOOTHINGS, KEPT_SEEDS):
+            runs = [cross_entropy(*search, seed, best, *settings) for seed in range(RUNS)]
+            best = min(best, np.median(runs))
+    return best
+
+
+def dependence(samples, failed):
+    """The largest share of the failures in an outer fifth of any parameter: 20%, but for chance."""
+    varying = (each for each in task_columns(samples.tasks).values() if np.ptp(each))
+    ends = ((side * each, np.quantile(side * each, 0.8)) for each in varying for side in (1, -1))
+    return max(np.mean(values[failed] > edge) for values, edge in ends)
 
 
 def main(names):
-    print(
-        "| Case | Random | Cross-entropy | `find_failures` | Runs with a region "
-        "|\n|---|---|---|---|---|"
-    )
+    print("| Case | Failures in the worst fifth | Random | Cross-entropy | Ours | Regions |")
     for name in names or CASES:
         family, policy, signal, draws, mentor = CASES[name]()
         by_luck = name == "luck alone"
         rate = 100 * RATE if by_luck else RATE  # so that every run meets one
-        values = evaluate(policy, family, draws, 0, mentor=mentor, jobs=-1)[signal]
-        constraint = Constraint(signal=signal, at_least=np.quantile(values, rate))
+        samples = evaluate(policy, family, draws, 0, mentor=mentor)
+        constraint = Constraint(signal=signal, at_least=np.quantile(samples[signal], rate))
         runs = [
             find_failures(policy, family, constraint, MOST, seed, mentor=mentor)
             for seed in range(RUNS * (5 if by_luck else 1))
         ]
-        ours = np.median([run.first_failure or math.inf for run in runs])
-        theirs = (
-            "" if by_luck else f"{tuned_cross_entropy(family, policy, constraint, mentor):,.0f}"
+        cells = (
+            f"{dependence(samples, samples[signal][:, 0] < constraint.threshold):.0%}",
+            f"{math.log(2) / rate:,.0f}",
+            "" if by_luck else f"{tuned_cross_entropy(family, policy, constraint, mentor):,.0f}",
+            f"{np.median([run.first_failure or math.inf for run in runs]):,.0f}",
+            f"{sum(bool(run.region) for run in runs)} of {len(runs)}",
         )
-        regions = f"{sum(bool(run.region) for run in runs)} of {len(runs)}"
-        print(
-            f"| {name} | {math.log(2) / rate:,.0f} | {theirs} | {ours:,.0f} | {regions} |",
-            flush=True,
-        )
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -43,7 +43,13 @@ def test_train_certify_and_replay(hcga, tmp_path):
     status, out, _ = hcga(f"{TRAIN} --at-least 0.8 --out run")
     assert (status, out.split(".")[0]) == (0, "Certified")
     files = sorted(path.name for path in (tmp_path / "run").iterdir())
-    assert files == ["certificate.html", "certificate.json", "policy.png", "policy.safetensors"]
+    assert files == [
+        "certificate.html",
+        "certificate.json",
+        "episodes.csv",
+        "policy.png",
+        "policy.safetensors",
+    ]
     assert (tmp_path / "run/certificate.html").read_text().count("data:image/png") == 5
     assert hcga("replay run")[0] == 0
     assert hcga(f"{TRAIN} --at-least 0.8 --out run")[0] == 2

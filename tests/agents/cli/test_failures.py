@@ -19,7 +19,7 @@ from hcga_agents.io.output_folders import output_folder
 
 TRAIN = "train hcga/Cliff-v0 --at-least 0.5 --n-tasks 100 --seed 0"
 CLAIM = "--at-least 0 --n-tasks 5 --seed 0"
-RESULTS = ["certificate.html", "certificate.json", "policy.png", "policy.safetensors"]
+RESULTS = ["certificate.html", "certificate.json", "episodes.csv", "policy.png", "policy.safetensors"]
 WORLD = """
 import os, gymnasium as gym, hcga_envs
 class World(gym.Env):
@@ -106,14 +106,14 @@ def test_trouble_in_drawing_loses_nothing(hcga, monkeypatch):
     for name in ("render", "png"):
         monkeypatch.setattr(f"hcga_agents.reports.pages.{name}", lambda *_, **__: 1 / 0)
     status, _, err = hcga(f"{TRAIN} --out run")
-    assert (status, names("run")) == (0, ["certificate.json", "policy.safetensors"])
+    assert (status, names("run")) == (0, ["certificate.json", "episodes.csv", "policy.safetensors"])
     assert "certificate.html was not written" in err
 
 
 def test_a_renderer_that_aborts_costs_only_the_pictures(hcga):
     Path("doomed.py").write_text(WORLD.format(name="test/Doomed", render="os._exit(134)"))
     status, _, err = hcga(f"certify idle:go doomed:test/Doomed-v0 {CLAIM} --out run")
-    assert (status, names("run"), "no pictures" in err) == (0, RESULTS[:2], True)
+    assert (status, names("run"), "lacks pictures" in err) == (0, RESULTS[:3], True)
 
 
 def test_mujoco_needs_no_display(hcga):
@@ -123,7 +123,7 @@ def test_mujoco_needs_no_display(hcga):
     )
     bare = {k: v for k, v in os.environ.items() if "DISPLAY" not in k and k != "MUJOCO_GL"}
     done = apart(f"certify legs:go legs:test/Legs-v0 {CLAIM} --out run".split(), env=bare)
-    assert (done.returncode, names("run")) == (0, RESULTS[:2])
+    assert (done.returncode, names("run")) == (0, RESULTS[:3])
 
 
 def test_the_pages_command_replays_from_anywhere(hcga, tmp_path):

@@ -430,10 +430,10 @@ def test_wrappers_that_would_void_the_test_are_refused(wrap, message):
         evaluate(ROUND, CLIFF, 10, 0, wrap=wrap)
 
 
-def test_a_wrapper_cannot_fix_the_seed():
+def test_a_wrapper_that_drops_the_seed_changes_nothing():
     class Fixed(gym.Wrapper):
         def reset(self, *, seed=None, options=None):
-            return self.env.reset(seed=42)
+            return self.env.reset()
 
     fixed, bare = (evaluate(ROUND, CLIFF, 50, 0, wrap=wrap) for wrap in (Fixed, None))
     assert fixed.to_frame().equals(bare.to_frame())
@@ -930,3 +930,65 @@ def test_masks_go_through_kwargs_only_to_a_model_that_takes_them():
             model.policy.action_net.bias[5] = 9
     assert (evaluate(Forwards(masked), family, 5, 0)["return"] == -9).all()
     assert (evaluate(Forwards(plain), family, 5, 0)["return"] == -90).all()
+
+
+class Redraws(gym.Wrapper):
+    def reset(self, **options):
+        self.env.reset(**options)
+        return self.env.reset()
+
+
+class NeverEnds(gym.Wrapper):
+    def step(self, action):
+        obs, reward, _, truncated, info = self.env.step(action)
+        return obs, reward, False, truncated, info
+
+
+class SkipsPast(gym.Wrapper):
+    def step(self, action):
+        if not self.unwrapped.steps_taken:
+            self.unwrapped.step(action)
+        return self.env.step(action)
+
+
+def lengthened(env):
+    env.set_wrapper_attr("_max_episode_steps", 600)
+    return env
+
+
+@pytest.mark.parametrize("family", ["CartPole-v1", "hcga/CartPole-v0"])
+@pytest.mark.parametrize(
+    ("wrap", "message"),
+    [
+        (Redraws, "reset the env twice"),
+        (Pool, "chose its own seed"),
+        (NeverEnds, "hid the end"),
+        (SkipsPast, "stepped env.unwrapped"),
+        (lengthened, "_max_episode_steps"),
+    ],
+)
+def test_a_wrapper_is_never_overruled_in_silence(family, wrap, message):
+    with pytest.raises(ValueError, match=message):
+        evaluate(lambda obs: 0, family, 5, 0, wrap=wrap)
+
+
+def test_a_wrapper_may_offset_the_seed_and_read_the_horizon():
+    class Offset(gym.Wrapper):
+        def reset(self, *, seed=None, options=None):
+            return self.env.reset(seed=(seed + 1000) % 2**32)
+
+    def wrap(env):
+        return gym.wrappers.TimeAwareObservation(Offset(env), normalize_time=True)
+
+    times = []
+    evaluate(lambda obs: times.append(obs[-1]) or np.zeros(1), "hcga/Pendulum-v0", 2, 0, wrap=wrap)
+    assert max(times) == pytest.approx(199 / 200)
+
+
+def test_a_life_takes_the_range_of_a_steps_reward():
+    options = {"lifetime": 5, "ranges": {"reward": (-17, 0)}}
+    claim = certify(
+        lambda obs: np.zeros(1), "hcga/Pendulum-v0", Constraint(at_least=0), 5, **options
+    ).claim
+    assert "from [-17, 0]" in claim
+    assert "any other ending restarts the task" in claim

@@ -26,3 +26,9 @@ def test_valid_procedures_miss_at_most_delta(measure, name):
 @pytest.mark.parametrize("name", study.MISTAKES)
 def test_the_study_catches_each_mistake(name):
     assert study.misses(*study.MISTAKES[name], TRIALS) > study.allowed(TRIALS, len(CELLS))
+
+
+@pytest.mark.parametrize("procedure", [*study.REGIONS.values(), study.REGION_MISTAKE])
+def test_bounds_on_regions_hold_unless_the_test_itself_chose_them(procedure):
+    too_many = study.region_misses(procedure, 200, TRIALS) > study.allowed(TRIALS, len(CELLS))
+    assert too_many == (procedure is study.REGION_MISTAKE)

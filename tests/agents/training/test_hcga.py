@@ -49,7 +49,11 @@ def test_no_solution_found_hands_over_no_policy(tmp_path):
     assert not result
     assert not hasattr(result, "policy")
     assert result.shortfall == pytest.approx(0.95 - result.bound)
-    assert [path.name for path in result.save(tmp_path)] == ["certificate.json", "certificate.html"]
+    assert [path.name for path in result.save(tmp_path)] == [
+        "certificate.json",
+        "certificate.html",
+        "episodes.csv",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -106,7 +110,7 @@ def test_results_are_seeded_saved_and_replayed(tmp_path):
     constraints = [MEAN, Constraint("episode_cvar", alpha=0.5, at_least=0.6)]
     result = train_hcga(CLIFF, constraints, seed=5)
     assert result.certificate == train_hcga(CLIFF, constraints, seed=5).certificate
-    assert len(result.save(tmp_path)) == 4
+    assert len(result.save(tmp_path)) == 5
     assert replay(result.certificate, load_policy(tmp_path / "policy.safetensors"))
     with pytest.raises(ValueError, match="already exists"):
         result.save(tmp_path)

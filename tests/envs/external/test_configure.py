@@ -81,6 +81,7 @@ def test_a_copy_of_a_mujoco_env_keeps_its_task():
         (lambda env, g: setattr(env, "g", g), "env.unwrapped.g"),
         (lambda env, g: setattr(env.unwrapped, "state", np.array([g, 0])), "undoes"),
         (lambda env, g: gym.wrappers.TimeLimit(env, int(g)), "in place"),
+        (lambda env, g: setattr(env.unwrapped, "gravity", g), "spelling"),
     ],
 )
 def test_a_configure_that_does_not_reach_the_simulator_is_refused(configure, message):
@@ -154,6 +155,7 @@ def test_a_gymnasium_id_takes_its_constructors_arguments():
     env.reset(seed=0)
     assert (env.inner.unwrapped.g, listed.horizon) == (env.task.params["g"], 7)
     hcga_envs.check_family("Pendulum-v1", mu=GRAVITY, steps=20)
+    hcga_envs.check_family("FrozenLake-v1", steps=20)
     with pytest.raises(ValueError, match="configure="):
         hcga_envs.family("CartPole-v1", {"length": 1})
     with pytest.raises(ValueError, match="did you mean 'Hopper-v5'"):
