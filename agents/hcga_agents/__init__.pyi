@@ -5,6 +5,7 @@ from .certification.certificates import Certificate
 from .certification.certify import certify, certify_candidates
 from .certification.certify_returns import certify_returns
 from .certification.constraints import Constraint
+from .certification.monitor import ConstraintMonitor
 from .certification.plan import plan
 from .certification.replay import replay
 from .evaluation.episodes import Episode
@@ -32,6 +33,7 @@ __all__ = [
     "Budget",
     "Certificate",
     "Constraint",
+    "ConstraintMonitor",
     "Episode",
     "Failures",
     "MeanBound",

@@ -3,6 +3,7 @@
 from hcga_wrappers import multiagent, vector
 from hcga_wrappers.accounting import SafetyAccounting
 from hcga_wrappers.core.precedents import Precedent
+from hcga_wrappers.feed_monitor import FeedMonitor
 from hcga_wrappers.life import OneLife
 from hcga_wrappers.mentor import MentorQuery
 from hcga_wrappers.precedent import PrecedentMonitor
@@ -10,6 +11,7 @@ from hcga_wrappers.regions import DeferOutside
 
 __all__ = [
     "DeferOutside",
+    "FeedMonitor",
     "MentorQuery",
     "OneLife",
     "Precedent",

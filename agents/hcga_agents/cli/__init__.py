@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, Parameter
 
-from hcga_agents.cli import catalog, certificates, failures, pessimist, studies, training
+from hcga_agents.cli import catalog, certificates, failures, monitor, pessimist, studies, training
 from hcga_agents.cli.encoding import spell_out_what_cannot_be_encoded
 from hcga_agents.cli.errors import describe
 from hcga_agents.cli.options import BAD_INPUT
@@ -29,6 +29,7 @@ _COMMANDS: dict[str, Callable[..., int | None]] = {
     "certify": certificates.certify,
     "replay": certificates.replay,
     "failures": failures.failures,
+    "monitor": monitor.monitor,
     "plan": certificates.plan,
     "pessimist": pessimist.pessimist,
     "compare": studies.compare,

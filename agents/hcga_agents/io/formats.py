@@ -36,6 +36,7 @@ class FileFormat(NamedTuple):
 CERTIFICATE_FORMAT = FileFormat("hcga-certificate", 2)
 POLICY_FORMAT = FileFormat("hcga-policy", 1)
 PESSIMIST_FORMAT = FileFormat("hcga-pessimist", 1)
+MONITOR_FORMAT = FileFormat("hcga-monitor", 1)
 STUDY_FORMAT = FileFormat("hcga-study", 1)
 
 
