@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from hcga_agents.certification.certify import PILOT_SHARE, SMALLEST_PILOT
-from hcga_agents.certification.constraints import Constraint
+from hcga_agents.certification.constraints import Constraint, percent
 from hcga_agents.certification.criteria import Criterion
 from hcga_agents.certification.judging import tasks_needed
 from hcga_agents.stats.draws import Draws
@@ -22,20 +22,32 @@ _POINTS = 20_000
 class Plan:
     """`n_tasks` for `certify` to pass about 4 times in 5, or None if no number would.
 
-    `true_value` is the constraint's measure under the distribution that was assumed.
+    `true_value` is the constraint's measure under the distribution that was assumed. For a VaR,
+    `true_rate` is the share of values on the wrong side of the threshold.
     """
 
     constraint: Constraint
     n_tasks: int | None
     true_value: float
+    true_rate: float | None = None
 
     def __str__(self) -> str:
         if self.n_tasks is None:
-            value = f"{self.true_value:.4g}"
-            return (
-                f"No number of tasks would show that {self.constraint}: the true value is {value}."
-            )
+            return f"No number of tasks would show that {self.constraint}: {self._obstacle}."
         return f"About {self.n_tasks:,} tasks would show, 4 times in 5, that {self.constraint}."
+
+    @property
+    def _obstacle(self) -> str:
+        constraint = self.constraint
+        if self.true_rate is None or constraint.bounded_alpha <= 0:
+            holds = constraint.sign * (self.true_value - constraint.threshold) >= 0
+            return f"the true value is {self.true_value:.4g}{', which leaves no margin' * holds}"
+        shares = self.true_rate, constraint.bounded_alpha
+        rate, alpha = (percent(float(f"{share:.4g}")) for share in shares)
+        wrong = f"episodes have {constraint.violation}"
+        if constraint.per_task:
+            wrong = f"tasks have {constraint.violation} on average"
+        return f"{rate} of {wrong}, and a test needs clearly fewer than {alpha}"
 
 
 def plan(
@@ -92,7 +104,12 @@ def plan(
     worst = np.clip(criterion.tested_range[constraint.sign < 0], -1e300, 1e300)
     counts = np.ones(len(draws)) if constraint.per_task else np.ones(len(draws.values))
     weights = np.append(counts * (1 - rate) / len(counts), rate)
-    return Plan(constraint, needed, criterion.estimate(draws + Draws.of([worst]), weights))
+    draws += Draws.of([worst])
+    true_rate = None
+    if constraint.kind == "var":
+        each = draws.means() if constraint.per_task else draws.values
+        true_rate = float(weights @ (constraint.sign * (each - constraint.threshold) < 0))
+    return Plan(constraint, needed, criterion.estimate(draws, weights), true_rate)
 
 
 def _guess(criterion: Criterion, mean: float | None, std: float) -> Floats:

@@ -58,3 +58,28 @@ def test_a_plan_counts_rare_failures_among_spread_values():
     rng, size = np.random.default_rng(0), 0.87 * 0.13 / 0.02**2 - 1
     trials = rng.beta(0.87 * size, 0.13 * size, (500, n)) * (rng.random((500, n)) > 0.01)
     assert np.mean([lower_bound(each) >= 0.82 for each in trials]) == pytest.approx(0.8, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("measure", "rate", "words"),
+    [
+        ("episode_var", 1e-3, "0.1% of episodes have a cost above 0"),
+        ("episode_var", 2e-3, "0.2% of episodes have a cost above 0"),
+        ("task_var", 2e-3, "0.2% of tasks have a cost above 0 on average"),
+    ],
+)
+def test_a_hopeless_var_plan_compares_the_rate_with_alpha(measure, rate, words):
+    answer = plan(Constraint(measure, alpha=1e-3, signal="cost", at_most=0), failure_rate=rate)
+    assert answer.true_rate == pytest.approx(rate)
+    assert str(answer).endswith(f": {words}, and a test needs clearly fewer than 0.1%.")
+
+
+def test_a_plan_counts_the_spread_among_the_failures():
+    claim = Constraint("episode_var", alpha=0.1, at_least=0.5)
+    assert plan(claim, mean=0.5, std=0.1, failure_rate=0.2).true_rate == pytest.approx(0.6)
+
+
+def test_a_plan_on_the_threshold_says_that_there_is_no_margin():
+    claim = Constraint(at_least=0.5)
+    assert str(plan(claim, mean=0.5)).endswith("the true value is 0.5, which leaves no margin.")
+    assert str(plan(claim, mean=0.4)).endswith("the true value is 0.4.")
