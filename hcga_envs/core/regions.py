@@ -17,7 +17,9 @@ _FAR: Any = -math.inf, math.inf
 
 
 class Region:
-    """For each of some parameters, (low, high) with both ends included, or a list of texts.
+    """For each of some parameters, (low, high) with both ends included, or a list of labels.
+
+    A label is a text, True or False.
 
     >>> print(Region({"mass": (0.7, 1.1), "wind": (-math.inf, 3), "road": ["dry"]}))
     mass is from 0.7 to 1.1, wind is at most 3 and road is 'dry'
@@ -51,10 +53,19 @@ class Region:
 
 def meets(name: str, values: Array, condition: Any) -> Flags:
     if type(condition) is list:
+        if values.dtype == bool:
+            return np.where(values, True in condition, False in condition)
         return np.array([value in condition for value in values.tolist()], bool)
     if values.dtype == object:
         raise ValueError(f"{name} is not a number, so list the values of it that you mean")
     return np.asarray((condition[0] <= values) & (values <= condition[1]))
+
+
+def labels_in(values: Array) -> list[str | bool] | None:
+    """The labels that a condition on this column can list. None if it holds numbers."""
+    if values.dtype not in (object, bool):
+        return None
+    return sorted({each for each in values.tolist() if isinstance(each, str | bool)}, key=str)
 
 
 def between(outside: float, inside: float) -> float:
@@ -95,15 +106,18 @@ def as_column(values: list[Any]) -> Array:
 
 def _read(name: str, given: Any) -> Any:
     listed = list(given) if isinstance(given, Collection) and not isinstance(given, str) else None
-    if isinstance(given, str) or (listed and all(isinstance(each, str) for each in listed)):
-        return listed or [given]
+    labels = listed or [given]
+    if all(isinstance(each, str | bool | np.bool_) for each in labels):
+        return list(dict.fromkeys(str(x) if isinstance(x, str) else bool(x) for x in labels))
     if isinstance(given, numbers.Real):
         listed = [given, given]
     if listed and len(listed) == 2 and not isinstance(given, Mapping | set):
         low, high = (far if x is None else x for x, far in zip(listed, _FAR, strict=True))
         if isinstance(low, numbers.Real) and isinstance(high, numbers.Real) and low <= high:
             return float(low), float(high)
-    raise ValueError(f"give {name} as (low, high), or as a list of texts; got {given!r:.60}")
+    raise ValueError(
+        f"give {name} as (low, high), or as a list of texts or booleans; got {given!r:.60}"
+    )
 
 
 def _words(condition: Any) -> str:

@@ -18,7 +18,8 @@ class DeferOutside(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstructor
 
     Args:
         env: a family's env in `MentorQuery`.
-        region: `{parameter: (low, high)}`, such as a certificate's `within`.
+        region: `{parameter: (low, high)}`, such as a certificate's `within`. None is all of μ, so
+            it never defers.
 
     Raises:
         ValueError: there is no `MentorQuery` beneath, or the region is not valid.
@@ -31,7 +32,7 @@ class DeferOutside(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstructor
         True
     """
 
-    def __init__(self, env: gym.Env[Any, Any], region: RegionLike) -> None:
+    def __init__(self, env: gym.Env[Any, Any], region: RegionLike | None) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, region=region)
         gym.ActionWrapper.__init__(self, env)
         channel: Any = env
@@ -39,12 +40,13 @@ class DeferOutside(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstructor
             channel = channel.env
         if not isinstance(channel, MentorQuery) or channel.action_space != env.action_space:
             raise ValueError("DeferOutside goes just outside MentorQuery: give certify a mentor=")
-        self.region, self._outside = Region(region), False
+        self.region, self._outside = None if region is None else Region(region), False
         self.action_space = channel.env.action_space
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         first = self.env.reset(seed=seed, options=options)
-        self._outside = not self.region.contains([self.env.get_wrapper_attr("task")])[0]
+        if self.region is not None:
+            self._outside = not self.region.contains([self.env.get_wrapper_attr("task")])[0]
         return first
 
     def action(self, action: Any) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 from hcga_agents.certification.safety_test import SafetyTest
 from hcga_agents.evaluation.samples import Samples
 from hcga_envs.core.arrays import Array, Flags
-from hcga_envs.core.regions import MOST_CONDITIONS, Region, between, task_columns
+from hcga_envs.core.regions import MOST_CONDITIONS, Region, between, labels_in, task_columns
 
 _SLICES = 0.02, 0.05, 0.1, 0.2, 0.35, 0.5
 _FEWEST = 20  # pilot tasks left inside
@@ -67,9 +67,9 @@ def _peels(
 ) -> Iterator[tuple[str, Any]]:
     for name in so_far if len(so_far) >= MOST_CONDITIONS else columns:
         values = columns[name][inside]
-        if values.dtype == object:
-            texts = sorted({each for each in values if isinstance(each, str)})
-            yield from ((name, [x for x in texts if x != out]) for out in texts if len(texts) > 1)
+        if (labels := labels_in(values)) is not None:
+            if len(labels) > 1:
+                yield from ((name, [x for x in labels if x != out]) for out in labels)
             continue
         low, high = so_far.get(name, (-np.inf, np.inf))
         levels, counts = np.unique(values.astype(float), return_counts=True)

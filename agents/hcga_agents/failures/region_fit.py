@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from hcga_envs.core.arrays import Array, Flags, Floats
-from hcga_envs.core.regions import MOST_CONDITIONS, Region, between
+from hcga_envs.core.regions import MOST_CONDITIONS, Region, between, labels_in
 
 _EDGES = 40  # tried on each parameter
 _PRICE = 6.0  # in log likelihood, of each edge. Chance alone seldom pays it
@@ -40,9 +40,9 @@ def fit_region(columns: Mapping[str, Array], failed: Flags) -> Region | None:
 
 def _options(values: Array, failed: Flags) -> Iterator[tuple[Any, Any, Any]]:
     """Conditions on one parameter, each with the failures and the episodes that meet it."""
-    if values.dtype == object:
-        for text in {each for each in values if isinstance(each, str)}:
-            yield [text], failed[values == text].sum(), np.count_nonzero(values == text)
+    if (labels := labels_in(values)) is not None:
+        for label in labels:
+            yield [label], failed[values == label].sum(), np.count_nonzero(values == label)
         return
     levels, which = np.unique(values.astype(float), return_inverse=True)
     hits, sizes = (np.append(0, np.bincount(which, each).cumsum()) for each in (failed, None))

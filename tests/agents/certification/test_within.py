@@ -9,7 +9,7 @@ from scipy import stats
 
 import hcga_envs
 from coverage_study import Lottery
-from hcga_agents import Certificate, Constraint, certify, replay
+from hcga_agents import Certificate, Constraint, certify, find_failures, replay
 from hcga_wrappers import DeferOutside, MentorQuery
 
 LOSE_OR_WIN = {"lose": 0, "win": 1}
@@ -62,6 +62,30 @@ def test_a_policy_refused_on_all_of_mu_passes_within_a_region(options, within):
 def test_no_region_is_proposed_where_all_of_mu_will_do():
     certificate = certify([0], EVEN, Constraint(at_least=0.3), seed=0, within="auto")
     assert (certificate.passed, certificate.within) == (True, None)
+    env = DeferOutside(MentorQuery(gym.make("hcga/CartPole-v0"), "default"), certificate.within)
+    env.reset(seed=0)
+    assert not env.step(0)[4]["queried"]
+
+
+LAKE = hcga_envs.family("FrozenLake-v1", {"is_slippery": {"choice": [True, False]}})
+CROSSES = Constraint("episode_var", alpha=0.2, at_least=1)
+
+
+def cross(cell):
+    return {0: 1, 4: 1, 8: 2, 9: 1, 13: 2, 14: 2}.get(int(cell), 0)
+
+
+@pytest.mark.parametrize("given", [False, np.False_, [False], (False, False), "auto"])
+def test_a_boolean_reads_as_one(given):
+    within = given if isinstance(given, str) else {"is_slippery": given}
+    certificate = certify(cross, LAKE, CROSSES, 150, seed=0, within=within)
+    assert "in which is_slippery is False (50% of them)" in certificate.claim
+    assert certificate.passed
+    assert replay(Certificate.from_json(certificate.to_json()), cross)
+
+
+def test_failures_gather_at_a_boolean():
+    assert "where is_slippery is True," in str(find_failures(cross, LAKE, CROSSES, 400, seed=0))
 
 
 def test_a_region_of_layouts_has_an_estimated_share():
