@@ -85,7 +85,8 @@ class Search:
         n, rng = min(most, max(len(self) // 3, 32), _LARGEST_ROUND), self.rng
         failures = self.points[self.failed]
         near = failures[rng.integers(len(failures), size=n)]
-        near = abs(near + rng.normal(0, np.exp(rng.uniform(*np.log(_STRIDES), near.shape))))
+        shortest, longest = np.log(_STRIDES)
+        near = abs(near + rng.normal(0, np.exp(rng.uniform(shortest, longest, near.shape))))
         anew = rng.random(near.shape) < rng.uniform(0, 0.8, (n, 1))
         points = np.where(anew, self._space.typical(n, rng), 1 - abs(1 - near)).clip(0, 1)
         self._play(points, self.new_seeds(n), np.ones(n, bool))
