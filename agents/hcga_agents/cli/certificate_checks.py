@@ -1,7 +1,10 @@
-"""Telling a certificate whose values were edited from one that has lost its form."""
+"""Finding a certificate, and telling one that was edited from one that has lost its form."""
 
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from hcga_agents.io.files import CERTIFICATE, FAILURES
 
 if TYPE_CHECKING:
     from hcga_agents import Certificate
@@ -14,6 +17,20 @@ _KINDS = {
     int: "a number",
     float: "a number",
 }
+
+
+def certificate_file(given: Path) -> Path:
+    """Return the certificate that a user means by a file or its folder."""
+    path = given / CERTIFICATE if given.is_dir() else given
+    if path.exists() and path.name != FAILURES:
+        return path
+    if (given if given.name == FAILURES else given / FAILURES).is_file():
+        raise ValueError(
+            f"{given} holds a search's failures, not a certificate. To play a row of {FAILURES} in "
+            "Python, take env = hcga_envs.family(ID).make(task={the row's parameters}) and start "
+            "with env.reset(seed=the row's seed). Or use replay_episode(find_failures(...), ROW)"
+        )
+    raise ValueError(f"there is no certificate at {path}")
 
 
 def check_fields(found: dict[str, Any], certificate: "Certificate") -> None:

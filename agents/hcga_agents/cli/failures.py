@@ -6,10 +6,9 @@ from pathlib import Path
 from hcga_agents.cli import options
 from hcga_agents.cli.certificates import load_mentor, load_saved_policy
 from hcga_agents.cli.options import DONE, NOT_CERTIFIED, Json, World
+from hcga_agents.io.files import FAILURES, FILM
 from hcga_agents.io.imports import load_object
 from hcga_agents.io.output_folders import optional_folder
-
-TABLE, FILM = "failures.csv", "worst.gif"
 
 
 def failures(
@@ -58,7 +57,7 @@ def failures(
     from hcga_envs.core.regions import Region
 
     constraint = Constraint(at_least=at_least, at_most=at_most, signal=signal)
-    with optional_folder(out, [TABLE, FILM]) as folder:
+    with optional_folder(out, [FAILURES, FILM]) as folder:
         found = find_failures(
             load_saved_policy(policy, normalizer, frame_stack),
             built := (world or World()).family(family),
@@ -82,7 +81,7 @@ def failures(
         else:
             print(found)
         if folder:
-            folder.add({TABLE: lambda path: path.write_bytes(as_csv(found.episodes))})
+            folder.add({FAILURES: lambda path: path.write_bytes(as_csv(found.episodes))})
             if len(found.tasks) and can_draw(built):
                 folder.add_drawing(FILM, lambda path: replay_episode(found, 0, video=path))
     return NOT_CERTIFIED if found else DONE

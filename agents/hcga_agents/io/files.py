@@ -7,6 +7,7 @@ from pathlib import Path
 CERTIFICATE, PAGE, EPISODES = "certificate.json", "certificate.html", "episodes.csv"
 POLICY, PICTURE = "policy.safetensors", "policy.png"
 REPORT = CERTIFICATE, PAGE, EPISODES
+FAILURES, FILM = "failures.csv", "worst.gif"
 OUTPUTS = (*REPORT, POLICY, PICTURE)
 
 
