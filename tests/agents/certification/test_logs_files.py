@@ -307,3 +307,33 @@ def test_a_suites_episodes_are_not_each_a_draw():
         bound(log, **ROWS)
     assert bound(log, draw_column="episode_ix") == pytest.approx(lower_bound((WINS + 1) / 2))
     assert bound(log, draw_column="task") == pytest.approx(lower_bound([0.9, 1]))
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ('return\n1\n""\n1\n', 3),
+        ('return\n1\n1\n""\n', 4),
+        ("return\n1\n\n1\n", 3),
+        ("return\n\n1\n1\n", 2),
+        ("return\n1\n" + "\n" * 9 + "1\n", 3),
+        ("return,cost\n1,0\n,\n1,0\n", 3),
+    ],
+)
+def test_an_episode_without_values_stops_the_run(monkeypatch, text, line):
+    monkeypatch.setattr(csv_reader, "_CHUNK_CELLS", 1)
+    Path("log.csv").write_text(text)
+    with pytest.raises(ValueError, match=f"line {line} has no return"):
+        certify_returns("log.csv", MEAN, value_range=(0, 1), **ROWS)
+
+
+@pytest.mark.parametrize(
+    "text", [b"return\n1\n0\n\n\n", b"return\r\r\n1\r\r\n0\r\r\n", b"return,x\n1,2\n\n0,2\n,\n"]
+)
+def test_blank_lines_that_are_no_episodes_are_skipped(text):
+    Path("log.csv").write_bytes(text)
+    Path("tidy.csv").write_text("return\n1\n0\n")
+    found, tidy = (
+        certify_returns(name, MEAN, value_range=(0, 1), **ROWS) for name in ("log.csv", "tidy.csv")
+    )
+    assert str(found).splitlines()[:2] == str(tidy).splitlines()[:2]

@@ -52,7 +52,9 @@ def read_csv(
             for _ in range(line):
                 file.readline()
             columns = _Columns(header, signals, declared, delimiter)
-            for chunk in _chunks(file, header, delimiter, line):
+            with path.open("rb") as raw:  # as csv.writer ends lines on Windows, without newline=""
+                spaced = b"\r\r\n" in raw.read(2**16)
+            for chunk in _chunks(file, header, delimiter, line, spaced):
                 columns.add(chunk)
                 if rows_before + columns.n_rows > max_rows:
                     raise ValueError(f"there are more rows than the limit of {max_rows:,}")
@@ -84,11 +86,16 @@ def _find_header(head: str, signal: str, declared: Declared) -> tuple[list[str],
     return names, delimiter, -line
 
 
-def _chunks(file: Any, header: list[str], delimiter: str, line: int) -> Iterator[pd.DataFrame]:
-    """Yield the rows that are not blank, as text, indexed by line."""
+def _chunks(
+    file: Any, header: list[str], delimiter: str, line: int, spaced: bool
+) -> Iterator[pd.DataFrame]:
+    """Yield the rows as text, indexed by line, but for blank ones that cannot be episodes.
+
+    An episode without values is written as a row of blank cells, or in one column as an empty line.
+    """
     width, named = len(header), max(i for i, name in enumerate(header) if name) + 1
     numbers: list[int] = []
-    n_rows, first_extra = 0, 0
+    n_rows, first_extra, first_blank = 0, 0, 0
     # The C engine silently cuts an overflowing row that starts a chunk.
     for chunk in pd.read_csv(
         file,
@@ -106,9 +113,17 @@ def _chunks(file: Any, header: list[str], delimiter: str, line: int) -> Iterator
         present = pd.notna(cells)
         cells = np.where(present, cells, "")
         filled = np.array([bool("".join(row).strip()) for row in cells.tolist()], bool)
-        cells, lines = cells[filled], chunk.loc[line + 2 :].index[filled]
+        lines = chunk.loc[line + 2 :].index
+        if width == 1:
+            filled |= present[:, 0]  # as pandas writes NaN, even on the last line
+        blank = lines[~filled & (present[:, width - 1] | (width == 1 and not spaced))]
+        first_blank = first_blank or (blank[0] if len(blank) else 0)
+        cells, lines = cells[filled], lines[filled]
         if not len(cells):
             continue
+        if 0 < first_blank < lines[-1]:
+            yield pd.DataFrame([[""] * width], [first_blank], dtype=object)
+            first_blank = 0
         # Cells past the last heading are a split number, unless they are pandas' row numbers.
         extra = ["".join(row).strip() for row in cells[:, named:].tolist()]
         over = np.array([bool(cell) and not _WHOLE.fullmatch(cell) for cell in extra])
