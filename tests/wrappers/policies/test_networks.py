@@ -184,10 +184,50 @@ def test_a_module_gets_batches_and_only_stock_layers_go_unaudited():
 
 @pytest.mark.parametrize("end", ["", "pt2", "onnx"])
 def test_a_network_that_mixes_rows_is_played_alone(tmp_path, end):
-    policy = module = Custom(lambda net, obs: net(obs + obs.mean(0))).eval()
+    policy = module = Custom(lambda net, obs: net(obs + obs.mean(-2))).eval()
     if end:
         policy = saved(module, (torch.zeros(2, 3),), tmp_path / f"a.{end}", (0,))
     assert_as_by_hand(policy, PLAIN, alone(module))
+
+
+def scorer(last):
+    return nn.Sequential(nn.Linear(3, 3), last)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: scorer(nn.Softmax(0)),
+        lambda: scorer(nn.LogSoftmax(0)),
+        lambda: torch.jit.script(scorer(nn.Softmax(0))),
+        lambda: Custom(lambda net, obs: net(obs[None]).softmax(1), nn.Linear(3, 3)),
+    ],
+)
+def test_a_module_written_for_one_observation_is_given_one(build):
+    with warnings.catch_warnings(action="ignore"):
+        module, family = build(), noise(VECTOR, Discrete(3))
+
+    def act(obs, _):
+        return int(module(torch.tensor(obs)).argmax()), None
+
+    assert_as_by_hand(module, family, act)
+    advised = evaluate(lambda obs: 3, family, 11, 0, mentor=module)
+    assert (advised["return"] == evaluate(module, family, 11, 0)["return"]).all()
+
+
+def test_a_predict_written_for_one_observation_is_given_one():
+    class Model:
+        net = scorer(nn.Softmax(0))
+
+        def predict(self, obs):
+            return self.net(torch.tensor(obs)).argmax(-1).numpy(), None
+
+    assert_as_by_hand(Model(), noise(VECTOR, Discrete(3)), lambda obs, _: Model().predict(obs))
+
+
+def test_a_module_with_two_readings_is_refused():
+    with pytest.raises(ValueError, match=r"Custom answers an observation alone.*pass a function"):
+        evaluate(Custom(lambda net, obs: net(obs + obs.mean(0))), PLAIN, 5, 0)
 
 
 def test_stock_layers_that_mix_rows_are_played_alone():

@@ -255,3 +255,11 @@ def test_workers_are_sent_neither_buffers_nor_files(tmp_path):
     apart, here = (evaluate(policy, ECHO, 9, 0, jobs=jobs) for jobs in (2, 1))
     assert returns(apart) == pytest.approx(returns(here))
     model.env.close()
+
+
+def test_a_hook_that_mixes_rows_is_played_alone():
+    model = PPO("MlpPolicy", "CartPole-v1", seed=0)
+    model.policy.action_net.register_forward_hook(lambda _, __, scores: scores - scores.mean(0))
+    batched = evaluate(model, "CartPole-v1", 8, 0)
+    alone = evaluate(lambda obs: model.predict(obs, deterministic=True)[0], "CartPole-v1", 8, 0)
+    assert (batched["return"] == alone["return"]).all()

@@ -12,6 +12,7 @@ from hcga_envs.core.arrays import Array, Ints
 from hcga_wrappers.policies.protocol import BatchedPolicy, Interface, batch_of, row_of
 
 ZERO_STATE = "a recurrent state that starts at zero"
+_PROBES = 64
 
 
 class NetworkPolicy(BatchedPolicy):
@@ -123,6 +124,13 @@ def example_of(interface: Interface) -> Any:
     space = copy.deepcopy(interface.observation_space)
     space.seed(0)
     return space.sample()
+
+
+def probes_of(interface: Interface) -> list[Any]:
+    """Observations on which to compare two ways of calling a policy."""
+    space = copy.deepcopy(interface.observation_space)
+    space.seed(0)
+    return [example_of(interface), *(space.sample() for _ in range(_PROBES))]
 
 
 def check_masks(name: str, interface: Interface) -> None:

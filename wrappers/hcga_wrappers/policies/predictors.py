@@ -1,12 +1,19 @@
 """An object with a `predict` method, in the manner of Stable-Baselines3."""
 
+import contextlib
+import copy
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from hcga_envs.core.actions import snapshot
 from hcga_envs.core.arrays import Array, Ints
+from hcga_envs.core.generators import Generators, sole_use_of_globals
+from hcga_envs.core.reachable import state_digest
 from hcga_wrappers.policies import signatures
+from hcga_wrappers.policies.agents import copy_of
+from hcga_wrappers.policies.networks import probes_of
 from hcga_wrappers.policies.protocol import BatchedPolicy, Interface, batch_of, row_of
 
 
@@ -87,9 +94,35 @@ class PredictPolicy(BatchedPolicy):
             return False
         observation, space = interface.example()[1], interface.action_space
         masks = np.ones((1, gym.spaces.flatdim(space)), bool) if self.takes_masks else None
+        before = state_digest(self._model)
         try:
             self.reset(np.zeros(1, np.uint64))
-            action = row_of(self._predict(batch_of(observation), masks), 0)
+            action = row_of(self._predict(batch_of(snapshot(observation)), masks), 0)
         except Exception:  # a true fault will show again, at the step that has it
             return False
-        return space.shape is None or np.shape(action) == space.shape
+        if space.shape is None or np.shape(action) != space.shape:
+            return space.shape is None
+        trial = copy.copy(self)
+        if before is None or before != state_digest(self._model):  # trials would wear it
+            try:
+                trial._model = copy_of(self._model)
+            except ValueError:
+                return True
+        return not trial._differs_alone(probes_of(interface), masks)
+
+    def _differs_alone(self, probes: list[Any], masks: Array | None) -> bool:
+        """Whether a batch of one changes its action, as with a softmax over the first axis."""
+        generators, mask = Generators.used_by(self._model), None if masks is None else masks[0]
+
+        def answer(observation: Any, allowed: Array | None) -> Array:
+            generators.seed(0)
+            self.reset(np.zeros(1, np.uint64))
+            return np.array(self._predict(snapshot(observation), allowed), float)
+
+        with sole_use_of_globals(), generators.preserved():
+            for probe in probes:
+                with contextlib.suppress(Exception):  # it may never meet this observation
+                    alone, row = answer(probe, mask), answer(batch_of(probe), masks)[0]
+                    if alone.shape == row.shape and not np.allclose(alone, row, 1e-3, 1e-4, True):
+                        return np.array_equal(alone, answer(probe, mask))
+        return False

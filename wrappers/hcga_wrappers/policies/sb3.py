@@ -20,6 +20,7 @@ from hcga_wrappers.policies.frame_stacks import FrameStack, fits_shape
 from hcga_wrappers.policies.networks import check_masks
 from hcga_wrappers.policies.predictors import PredictPolicy
 from hcga_wrappers.policies.protocol import Interface, sample_rows, torch_hash, uniforms
+from hcga_wrappers.policies.torch_modules import is_altered
 
 # Attributes in which a model without its env keeps its stack's size and its wrappers' names.
 FRAMES, WRAPPERS = "_hcga_frames", "_hcga_wrappers"
@@ -75,7 +76,8 @@ class SB3Policy(PredictPolicy):
         )
         stock = all(is_library(type(part).__module__) for part in (model, *network.modules()))
         self.batched = interface.deterministic or self._uses_seeds
-        self.trusted = stock and self.batched and "predict" not in vars(model)
+        altered = "predict" in vars(model) or is_altered(network)
+        self.trusted = stock and self.batched and not altered
         self._seeds = np.zeros(1, np.uint64)
 
     @property

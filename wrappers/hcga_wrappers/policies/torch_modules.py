@@ -1,6 +1,7 @@
 """A torch module that maps a batch of observations to actions."""
 
 import contextlib
+import copy
 import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,19 +13,23 @@ from scipy import special
 from torch import distributions, nn
 
 from hcga_envs.core.arrays import Array
+from hcga_envs.core.generators import Generators, sole_use_of_globals
 from hcga_wrappers.policies import signatures
 from hcga_wrappers.policies.agents import copy_of
-from hcga_wrappers.policies.networks import NetworkPolicy, check_masks, example_of
+from hcga_wrappers.policies.networks import NetworkPolicy, check_masks, example_of, probes_of
 from hcga_wrappers.policies.protocol import (
     Interface,
     Policy,
+    batch_of,
     name_of,
+    row_of,
     sample_rows,
     torch_hash,
     uniforms,
 )
 
 _EVAL_MODE = "eval() mode"
+_ROUNDING = 1e-3
 _MODAL = nn.modules.dropout._DropoutNd, nn.modules.batchnorm._NormBase, nn.RReLU
 _NOT_STATE = "action", "actions", "action_masks", "deterministic", "info", "mask"
 # In eval mode these treat each row alone, and neither remember nor draw anything.
@@ -41,10 +46,13 @@ def adapt_module(
     """Adapt a module. One that answers a NumPy observation is a function or an agent as any is."""
     if not _answers_one(module, interface):
         try:
-            return TorchPolicy(module, interface)
+            network = TorchPolicy(module, interface)
         except ValueError:
             if interface.example or not _may_take_numpy(module):
                 raise  # else it was tried on a random observation, which it may never meet
+        else:
+            network.settle_batching(interface)
+            return network
     if not any(isinstance(part, _MODAL) and part.training for part in module.modules()):
         return otherwise(module, interface)
     policy = otherwise(copy_of(module).eval(), interface)
@@ -59,6 +67,7 @@ class TorchPolicy(NetworkPolicy):
     """
 
     kind = "torch"
+    _unbatched = False
 
     def __init__(self, module: Any, interface: Interface) -> None:
         super().__init__(module, interface)
@@ -82,9 +91,7 @@ class TorchPolicy(NetworkPolicy):
         self.takes_masks = interface.has_masks and "action_masks" in parameters
         self._resets = signatures.has_reset(module)
         self.has_memory = self._resets  # or if it turns out to return a state
-        self.trusted = all(map(_is_row_by_row, module.modules())) and not (
-            nn.modules.module._global_forward_hooks or nn.modules.module._global_forward_pre_hooks
-        )
+        self.trusted = all(map(_is_row_by_row, module.modules())) and not is_altered(module)
         if not (interface.deterministic or self.trusted):
             self.action_rule, self.rule_is_assumed = "sampled", not self._options
         if any(isinstance(part, _MODAL) for part in module.modules()):
@@ -115,9 +122,57 @@ class TorchPolicy(NetworkPolicy):
         if self._resets:
             self._source.reset()
 
+    def settle_batching(self, interface: Interface) -> None:
+        """Find out whether it is written for one observation, as one with `Softmax(dim=0)` is."""
+        probes = probes_of(interface)
+        alone = self._answers(probes, unbatched=True)
+        rows = self._answers(probes, unbatched=False) if alone else {}
+        both = [at for at in alone if at in rows and alone[at].shape == rows[at].shape]
+        differing = [at for at in both if not _close(alone[at], rows[at])]
+        again = self._answers(probes, unbatched=False) if differing else {}
+        if not any(at in again and _close(rows[at], again[at]) for at in differing):
+            return  # what does not repeat is left to the audit
+        # No one deploys a module in a way that blinds it to its observation.
+        blind = [all(_close(each[at], each[both[0]]) for at in both) for each in (rows, alone)]
+        if blind == [True, False]:
+            self._unbatched, self.fixed_batch = True, 1
+            self.trusted, self.batched = False, not self._resets
+        elif blind != [False, True]:
+            raise ValueError(
+                f"{self.name} answers an observation alone otherwise than in a batch of one, so "
+                "it is unclear which is deployed: count its dims from the end, as in dim=-1, or "
+                "pass a function of one observation that calls it as you do"
+            )
+
+    def _answers(self, probes: list[Any], unbatched: bool) -> dict[int, Array]:
+        """What a copy of the module gives for each observation that it takes, in turn."""
+        trial, answers, state = copy.copy(self), {}, None
+        with contextlib.suppress(ValueError):
+            trial._source = copy_of(self._source)
+        trial._unbatched, masks = unbatched, None
+        if self.takes_masks:
+            masks = np.ones((1, spaces.flatdim(self._action_space)), bool)
+        with sole_use_of_globals(), Generators.used_by(trial._source).seeded(0):
+            trial.reset(np.zeros(1, np.uint64))
+            for at, observation in enumerate(probes):
+                with contextlib.suppress(Exception):
+                    output, state = trial._call(batch_of(observation), masks, state, 1)
+                    answers[at] = _numbers(output)
+        return answers
+
     def _forward(
         self, observations: Any, masks: Array | None, state: Any, n: int
     ) -> tuple[Any, Any]:
+        output, state = self._call(observations, masks, state, n)
+        if isinstance(output, distributions.Distribution):
+            self.rule_is_assumed = False
+            with torch.no_grad():
+                output = self._draw(output)
+        return to_numpy(output), state
+
+    def _call(self, observations: Any, masks: Array | None, state: Any, n: int) -> tuple[Any, Any]:
+        if self._unbatched:
+            observations, masks = row_of(observations, 0), None if masks is None else masks[0]
         options: dict[str, Any] = dict(self._options)
         if masks is not None:
             options["action_masks"] = torch.tensor(masks, dtype=torch.bool, device=self._device)
@@ -134,10 +189,7 @@ class TorchPolicy(NetworkPolicy):
                 )
             state = rest if self._n_states and rest else None
             self.has_memory = self.has_memory or state is not None
-            if isinstance(output, distributions.Distribution):
-                self.rule_is_assumed = False
-                output = self._draw(output)
-            return to_numpy(output), state
+            return output, state
 
     def _first_state(self, n: int) -> Any:
         if not hasattr(self._source, "initial_state"):
@@ -163,7 +215,7 @@ class TorchPolicy(NetworkPolicy):
             return distributions.ComposeTransform(outer.transforms)(self._draw(outer.base_dist))
         if self._deterministic:
             return outer.mode
-        if kind not in (distributions.Categorical, distributions.Normal):
+        if self._unbatched or kind not in (distributions.Categorical, distributions.Normal):
             return outer.sample()  # from torch's generator, so episodes run one at a time
         shape = outer.batch_shape
         levels = uniforms(self._seeds, self._step, shape.numel() // n).reshape(shape)
@@ -190,6 +242,30 @@ def to_numpy(output: Any) -> Any:
         return output
     output = output.float() if output.dtype in (torch.bfloat16, torch.float16) else output
     return output.numpy(force=True).copy()  # it may be a view of a weight or of the state
+
+
+def is_altered(module: nn.Module) -> bool:
+    """Whether a hook, a method set on an instance or a layer's setting could mix a batch's rows."""
+    hooks = nn.modules.module._global_forward_hooks or nn.modules.module._global_forward_pre_hooks
+    return bool(hooks) or not all(_is_row_by_row(part, known=True) for part in module.modules())
+
+
+def _numbers(output: Any) -> Array:
+    """All the numbers of an output, or the parameters of a distribution."""
+    if isinstance(output, distributions.Distribution):
+        names = ["base_dist"] if hasattr(output, "base_dist") else output.arg_constraints
+        output = [getattr(output, name) for name in names]
+    if isinstance(output, dict | tuple | list):
+        parts = output.values() if isinstance(output, dict) else output
+        return np.concatenate([_numbers(part) for part in parts])
+    return np.ravel(to_numpy(output)).astype(float)
+
+
+def _close(first: Array, second: Array) -> bool:
+    size = abs(first).max(initial=0, where=np.isfinite(first))
+    return first.shape == second.shape and np.allclose(
+        first, second, 0, _ROUNDING * size + 1e-6, equal_nan=True
+    )
 
 
 @contextlib.contextmanager
@@ -241,9 +317,11 @@ def _answers_one(module: Any, interface: Interface) -> bool:
     return action.shape == space.shape and action.dtype.kind in kinds
 
 
-def _is_row_by_row(part: Any) -> bool:
+def _is_row_by_row(part: Any, known: bool = False) -> bool:
+    """With `known`, the caller vouches for classes that are not listed here."""
     kind = type(part)
-    if part._forward_hooks or part._forward_pre_hooks or "forward" in vars(part):
+    patched = any(inspect.isfunction(getattr(kind, name, None)) for name in vars(part))
+    if part._forward_hooks or part._forward_pre_hooks or patched:
         return False
     if kind in (nn.BatchNorm1d, nn.BatchNorm2d):
         return part.running_mean is not None  # or else it uses the batch's, even in eval mode
@@ -251,4 +329,4 @@ def _is_row_by_row(part: Any) -> bool:
         return part.dim in (1, -1)
     if kind is nn.Flatten:
         return bool(part.start_dim > 0)
-    return part.max_norm is None if kind is nn.Embedding else kind in _ROW_BY_ROW
+    return part.max_norm is None if kind is nn.Embedding else known or kind in _ROW_BY_ROW
