@@ -1,5 +1,6 @@
 """Seeding the random generators that other people's code draws from."""
 
+import ast
 import contextlib
 import ctypes
 import hashlib
@@ -24,6 +25,7 @@ UNSEEDED = 2**64  # the entropy of an `np_random` that was made here, and not by
 _ANY_SEED = np.random.SeedSequence(UNSEEDED)
 _LAZY = gym.Env, gym.Space
 _MT_BYTES = 624 * 4 + 4  # the Mersenne Twister's words, and its place among them
+_PCG_MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 _ONE_THREAD = threading.RLock()
 
 
@@ -39,12 +41,13 @@ class Generators:
     ) -> None:
         self._parts, self._with_globals = {_label(path): part for path, part in found}, with_globals
         self._twins: dict[bytes, bytes] = {}
+        self._leads: dict[bytes, int] = {}  # how far a twin is ahead of the first of its kind
 
     @classmethod
     def held_by(cls, *objects: object, besides: "Generators | None" = None) -> "Generators":
         """The generators among these objects' own attributes, at any depth.
 
-        Those that give the same numbers now will do so after seeding too.
+        Those that give the same numbers now will do so after seeding too, and as far apart.
         """
         taken = set(map(id, besides._parts.values())) if besides else ()
         held = cls(each for each in _among(paths_from(*objects)) if id(each[1]) not in taken)
@@ -52,6 +55,8 @@ class Generators:
         for label, part in held._parts.items():  # seeded alike on purpose, as a shadow env is
             if (stream := _stream(part)) is not None:
                 held._twins[label] = first.setdefault(stream, label)
+                if first[stream] != label and type(held[label]) is np.random.PCG64:
+                    held._leads[label] = steps_between(held[first[stream]], held[label])
         return held
 
     @classmethod
@@ -62,6 +67,23 @@ class Generators:
     def __len__(self) -> int:
         return len(self._all())
 
+    def __getitem__(self, label: bytes) -> Any:
+        return _generator_of(self._parts[label])
+
+    @staticmethod
+    def name(label: bytes) -> str:
+        """The last attribute on the way to a generator, and any indices after it."""
+        path = ast.literal_eval(label.decode()) if b"<" not in label else (0, label.decode())
+        last = max((at for at, step in enumerate(path) if isinstance(step, str)), default=0)
+        return ".".join(map(str, path[last:])) if last else "np_random"
+
+    def twins(self) -> list[list[bytes]]:
+        """The labels of those that were seeded alike, in groups."""
+        groups: dict[bytes, list[bytes]] = {}
+        for label, first in self._twins.items():
+            groups.setdefault(first, []).append(label)
+        return [group for group in groups.values() if len(group) > 1]
+
     @property
     def has_own(self) -> bool:
         """Whether any is neither global, nor an env's or a space's `np_random`."""
@@ -70,12 +92,12 @@ class Generators:
     def states(self) -> dict[bytes, Any]:
         """Each one's state, under a name for the way to it."""
         parts = {label: _generator_of(part) for label, part in self._all().items()}
-        return {label: part and _state(part) for label, part in parts.items()}
+        return {label: part and state_of(part) for label, part in parts.items()}
 
     def without(self, labels: Collection[bytes]) -> "Generators":
         rest = Generators()
         rest._parts = {label: part for label, part in self._all().items() if label not in labels}
-        rest._twins = self._twins
+        rest._twins, rest._leads = self._twins, self._leads
         return rest
 
     def streams(self) -> tuple[Any, ...]:
@@ -85,12 +107,14 @@ class Generators:
     def seed(self, seed: int) -> None:
         """Give each generator a stream of its own, named by the way to it: the same in a worker."""
         for label, part in self._all().items():
-            label = self._twins.get(label, label)
-            _seed(part, hashlib.blake2b(b"%d %s" % (seed, label), digest_size=32).digest())
+            stream = self._twins.get(label, label)
+            _seed(part, hashlib.blake2b(b"%d %s" % (seed, stream), digest_size=32).digest())
+            if lead := self._leads.get(label):
+                self[label].advance(lead)
 
     def state(self) -> list[Any]:
         """Return something that changes whenever any of them is drawn from or seeded."""
-        return [_state(part) for part in self._all().values()]
+        return [state_of(part) for part in self._all().values()]
 
     def restore(self, state: list[Any]) -> None:
         for part, saved in zip(self._all().values(), state, strict=False):
@@ -99,7 +123,7 @@ class Generators:
     @contextlib.contextmanager
     def preserved(self) -> Iterator[None]:
         """Put them back afterwards."""
-        saved = [_state(part, whole=True) for part in self._all().values()]
+        saved = [state_of(part, whole=True) for part in self._all().values()]
         try:
             yield
         finally:
@@ -129,6 +153,23 @@ def reseed(env: gym.Env[Any, Any], seed: int) -> None:
         env.np_random.bit_generator if env._np_random else env,
         hashlib.blake2b(b"%d" % seed, digest_size=32).digest(),
     )
+
+
+def steps_between(behind: Any, ahead: Any) -> int:
+    """How far one PCG64 has run past another on the same stream, modulo their period.
+
+    >>> steps_between(np.random.PCG64(0), np.random.PCG64(0).advance(1000))
+    1000
+    """
+    words, goal = behind.state["state"], ahead.state["state"]["state"]
+    state, added, factor, steps = words["state"], words["inc"], _PCG_MULTIPLIER, 0
+    for bit in range(128):  # 2**bit steps flip that bit of the state, and none below it
+        if state == goal:
+            break
+        if (state ^ goal) >> bit & 1:
+            state, steps = (state * factor + added) % 2**128, steps | 1 << bit
+        added, factor = (factor + 1) * added % 2**128, factor * factor % 2**128
+    return steps
 
 
 GLOBALS = Generators(with_globals=True)
@@ -221,12 +262,12 @@ def _stream(part: Any) -> Any:
     part = _generator_of(part)
     if type(part) is np.random.PCG64:
         return part.state["state"]["inc"]
-    return part and repr(_state(part))
+    return part and repr(state_of(part))
 
 
-def _state(part: Any, whole: bool = False) -> Any:
+def state_of(part: Any, whole: bool = False) -> Any:
     if isinstance(part, _LAZY):
-        return part._np_random and (part._np_random, _state(_bits(part._np_random)))
+        return part._np_random and (part._np_random, state_of(_bits(part._np_random)))
     if isinstance(part, random.Random):
         return part.getstate()
     if isinstance(part, np.random.BitGenerator):

@@ -101,6 +101,12 @@ class TaskEnv(gym.Env[Any, Any], abc.ABC):
         """Let wrappers take this env for its simulator, as far as reading goes."""
         self.spec = EnvSpec("Simulator", max_episode_steps=self.family.horizon)
 
+    def lend_observations(self) -> None:
+        """Hand out the simulator's own arrays, as a plain loop does, and not copies."""
+
+    def check_episodes(self) -> None:
+        """Raise ValueError if the episodes so far show that each depends on those before it."""
+
     @property
     def steps_taken(self) -> int:
         """The steps of the latest episode, or 0 if it does not count them."""

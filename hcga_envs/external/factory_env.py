@@ -17,6 +17,7 @@ from hcga_envs.core.generators import Generators, reseed
 from hcga_envs.core.streams import LABEL_LIMIT, Split, digest
 from hcga_envs.core.task_env import Info, PlayedFamily, SimulatorNotBuilt, TaskEnv, reset_needed
 from hcga_envs.core.tasks import Task, TaskLike
+from hcga_envs.core.twins import Twins
 from hcga_envs.external.layers import is_stock, own_time_limit, time_limits
 from hcga_envs.external.luck import Luck
 from hcga_envs.external.mujoco_physics import offscreen_mujoco
@@ -91,6 +92,7 @@ class FactoryEnv(TaskEnv):
         self._luck: Luck | None = None
         self._reset_drew = False
         self._generators, self._uses_shared = Generators(), False
+        self._twins, self._lends = Twins(self._generators), False
         self._task: Task | None = None
         self._obs: Any = None
         self._seed = self._episodes = self._draws = self._repeats_left = self._steps = 0
@@ -132,6 +134,12 @@ class FactoryEnv(TaskEnv):
     def show_simulator(self) -> None:
         self._shows_simulator = True
         self.spec = EnvSpec("Simulator", max_episode_steps=self.family.time_limit_on([]))
+
+    def lend_observations(self) -> None:
+        self._lends = True
+
+    def check_episodes(self) -> None:
+        self._twins.check(f"the env {self.family.id}")
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -181,6 +189,8 @@ class FactoryEnv(TaskEnv):
         self.saw_cost = self.saw_cost or price is not None or "cost" in info
         truncated = bool(truncated) or self._steps >= self.family.horizon
         self.running = not (terminated or truncated)
+        if not self.running:
+            self._twins.end()
         info = {**info, "cost": as_cost(cost), **self._labels}
         return self._show(obs), _number(reward), bool(terminated), truncated, info
 
@@ -243,6 +253,7 @@ class FactoryEnv(TaskEnv):
             self._luck = Luck(self.inner, shared, lambda other: self._start(other, seed))
             first = self._start(seed, seed)
         self._luck.redraw(self.inner, shared, seed, noise_seed)
+        self._twins.mark()
         return first
 
     def _start(self, reset_seed: int, build_seed: int | None) -> tuple[Any, Info]:
@@ -282,7 +293,10 @@ class FactoryEnv(TaskEnv):
 
     def _reset_with(self, seed: int) -> tuple[Any, Info]:
         self._generators.seed(digest(f"own {seed}"))
-        return self._reset_inner(seed)
+        self._twins.begin()
+        first = self._reset_inner(seed)
+        self._twins.after_reset()
+        return first
 
     def _reset_inner(self, seed: int) -> tuple[Any, Info]:
         assert self.inner is not None
@@ -320,6 +334,7 @@ class FactoryEnv(TaskEnv):
         self.inner, self._built_for, self._build_seed = env, task, None
         self._generators = Generators.held_by(env, besides=family.shared_generators)
         self._stock = is_stock(env) and not family.mentors  # which could draw from its spaces
+        self._twins = Twins(Generators() if self._stock else self._generators)
         self._counted = [] if family.definition.cost else count_skipped_costs(env)
         # Its reset keeps Box2D's world, in which each episode's contacts bear on the next one's.
         if any(kind.__name__ == "BipedalWalker" for kind in type(env.unwrapped).__mro__):
@@ -334,7 +349,7 @@ class FactoryEnv(TaskEnv):
         """Hand out a copy, since the env may write its next observation over this one."""
         if self.family.definition.cost or self.family.mentors:
             self._obs = snapshot(obs)
-        obs = snapshot(obs)
+        obs = obs if self._lends else snapshot(obs)
         if self.family.observe_task:
             return {"observation": obs, "task": self.family.task_vector(self.task)}
         return obs

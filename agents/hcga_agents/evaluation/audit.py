@@ -23,6 +23,7 @@ _ENV_ROUNDING, _POLICY_ROUNDING = 1e-6, 1e-4
 _NEAR_TIES = 200  # rounding may tip one discrete choice in this many
 
 _OWN_MEMORY = "build what is fixed in __init__, clear all of its memory in reset()"
+_IN_MAKE_ENV = "put it in the make_env of register_family, and not in wrap="
 _REMEDIES = {
     "policy": "if it has memory, give it a reset() that clears all of it, or pass a factory that "
     "builds one that shares nothing with the others",
@@ -50,12 +51,14 @@ class Auditor:
         self._player, self._policy = player, policy
         self._asks = not policy.trusted
         self.policy_draws = self.drifts = self._drifting = False
+        self._policy_writes = self._env_overwrites = False
         self._step = 0
 
     def replay(self, trace: Trace, ask_policy: bool = True) -> None:
         """Raise `Mismatch` unless the episode repeats."""
         # A policy that shares a generator with the env must take its numbers from it as before.
-        ask = self._asks and (ask_policy or self._player.seeds_each)
+        # One that writes into an observation may write into the env.
+        ask = self._asks and (ask_policy or self._player.seeds_each or self._policy_writes)
         with self._checking(trace):
             self._follow(trace, ask)
 
@@ -124,18 +127,22 @@ class Auditor:
         for self._step in range(len(trace.actions)):
             action = row_of(trace.actions, self._step)
             self._compare("stack", "an ending", False, bool(stack.meter.ended))
-            if seen is not None:
+            # Where it can, the policy gets the env's own array, which a batch would have copied.
+            if seen is not None and gap(seen[self._step], obs):
                 self._compare("wrapper", "the observation", seen[self._step], obs)
                 obs = snapshot(seen[self._step])
             if ask:
                 asked.append((snapshot(obs), stack.masks() if policy.takes_masks else None))
                 answer = snapshot(self._ask(obs, asked[-1][1]))
+                self._policy_writes |= bool(gap(asked[-1][0], obs))
                 if gap(action, answer, size) > _POLICY_ROUNDING:
                     ties.append(_Differs("policy", self._step, "the action", action, answer))
                     if trace.batch_size == 1 or len(ties) > 1 + len(trace.actions) // _NEAR_TIES:
                         raise ties[0]
             before, (obs, reward, _, _, info) = obs, stack.step(snapshot(action))
             logged = self._compare_logs(trace, stack, logged)
+            if ask and not self._policy_writes:
+                self._env_overwrites |= bool(gap(asked[-1][0], before))
             if ask and policy.learns:
                 tell(policy, before, action, reward, obs, info)
         self._compare_totals(trace, stack)
@@ -215,12 +222,24 @@ class Auditor:
             who = "wrapper" if wrappers else "env" if config.mentor is None else "mentor"
         names = {"policy": self._policy.name, "wrapper": wrappers, "env": config.family.id}
         name = name_of(config.mentor) if who == "mentor" else names[who]
-        hint = " If it differs only in a batch, pass batch_size=1." * (trace.batch_size > 1)
+        remedy, hint = _REMEDIES[who], ""
+        if who == "policy" and self._env_overwrites and trace.batch_size > 1:
+            hint = " The env writes each observation over the last: if it keeps one, keep a copy."
+        elif who != "policy" and self._policy_writes:
+            hint = f" {self._policy.name} edits observations in place, which may change the {who}: "
+            hint += "have it edit a copy."
+        elif who == "env" and self._player.stacks[0].wraps_simulator:
+            who, name, hint = "wrapper", wrappers, f" Or else, for the env {name}: {remedy}."
+            remedy = f"if it changes the simulator when it is built, {_IN_MAKE_ENV}"
+        elif who == "env" and wrappers:
+            hint = f" If a wrapper changes the simulator, {_IN_MAKE_ENV}."
+            hint += " If it edits observations in place, have it edit a copy."
+        hint += " If it differs only in a batch, pass batch_size=1." * (trace.batch_size > 1)
         hint += " If a copy in a worker is not the same, leave out jobs." * self._workers
         return Mismatch(
             f"the {who} {name} does not repeat an episode from its seed, so episodes may depend on "
             f"each other. At step {step} of {name_task(trace.task[0])}, {what} was "
-            f"{_short(then)}, and on a replay {_short(now)}. Remedy: {_REMEDIES[who]}."
+            f"{_short(then)}, and on a replay {_short(now)}. Remedy: {remedy}."
             f"{hint} If nothing can repeat it, as with hardware, and "
             "you know its episodes to be independent, pass reproducible=False"
         )

@@ -12,6 +12,7 @@ import numpy as np
 from hcga_agents.evaluation.batched_wrappers import stacked
 from hcga_agents.evaluation.samples import OUTCOME
 from hcga_agents.evaluation.stack import Stack
+from hcga_envs.core.actions import snapshot
 from hcga_envs.core.arrays import Array, Flags, Ints
 from hcga_wrappers.policies.protocol import rows_of
 
@@ -71,7 +72,8 @@ class StackBatch(Batch):
         stacks, observations = self._stacks, self._obs
         for row, action in zip(rows.tolist(), rows_of(actions, len(rows)), strict=True):
             self.current, stack = row, stacks[row]
-            observations[row], _, terminated, truncated, _ = stack.step_uncopied(action)
+            obs, _, terminated, truncated, _ = stack.step_uncopied(action)
+            observations[row] = snapshot(obs)  # two envs may write into one array
             if terminated or truncated or stack.meter.ended:
                 self.live[row] = False
         self.current = None

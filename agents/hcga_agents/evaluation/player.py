@@ -247,7 +247,8 @@ class Player:
                     if row == len(self.stacks):
                         self.stacks.append(Stack(config, self.shared))
                     task = tasks[row : row + 1]
-                    observations.append(self.stacks[row].reset(task, seed, bool(recorded[row])))
+                    obs = self.stacks[row].reset(task, seed, bool(recorded[row]))
+                    observations.append(snapshot(obs))
                 except Exception as error:
                     raise crash(error, 0, name_task(tasks[row])) from error
             batch = StackBatch(self.stacks[: len(seeds)], observations)

@@ -14,6 +14,7 @@ from hcga_agents.evaluation.batched_wrappers import as_layers
 from hcga_agents.evaluation.config import EvalConfig, Resources
 from hcga_agents.evaluation.stack import Stack
 from hcga_agents.policies.tables import TablePolicy, read_table
+from hcga_envs.core.actions import snapshot
 from hcga_envs.core.generators import Generators, sole_use_of_globals
 from hcga_envs.core.reachable import reachable
 from hcga_envs.core.streams import Reserved
@@ -134,7 +135,8 @@ class Setting:
 
     def _example(self) -> tuple[Any, Any]:
         with contextlib.closing(Stack(self.config)) as stack:
-            shown = stack.reset(self.config.family.sample(1, 0, Reserved("audit")), 0, logged=True)
+            task = self.config.family.sample(1, 0, Reserved("audit"))
+            shown = snapshot(stack.reset(task, 0, logged=True))
             raw = (stack.meter.log or [])[-1][2]
         return (row_of(raw, 0), row_of(shown, 0)) if self.config.family.team else (raw, shown)
 

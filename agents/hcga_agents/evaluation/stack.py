@@ -14,6 +14,7 @@ from hcga_envs.core.actions import snapshot
 from hcga_envs.core.generators import Generators
 from hcga_envs.core.streams import Reserved, digest
 from hcga_envs.core.task_env import Info, SimulatorNotBuilt
+from hcga_envs.core.twins import Twins
 from hcga_wrappers import MentorQuery, OneLife
 from hcga_wrappers.policies.protocol import name_of
 
@@ -82,10 +83,14 @@ class Meter(gym.Wrapper[Any, Any, Any, Any]):
 
 
 class Stack:
-    """The family's env beneath `OneLife`, `MentorQuery`, a `Meter` and the user's wrappers."""
+    """The family's env beneath `OneLife`, `MentorQuery`, a `Meter` and the user's wrappers.
+
+    As in a plain loop, an observation may be the env's own array: copy it to keep it.
+    """
 
     def __init__(self, config: EvalConfig, shared: Generators | None = None) -> None:
         self.base = config.family.make()
+        self.base.lend_observations()
         env: Env = self.base
         if config.life:
             env = OneLife(env, **config.life)
@@ -93,6 +98,7 @@ class Stack:
             env = MentorQuery(env, config.mentor)
         self.env = self.meter = Meter(env, config.gamma)
         self.generators, self._shared, self._wrap = Generators(), shared, config.wrap
+        self._twins = Twins(self.generators)
         self._is_life = bool(config.life)
         self._unknown_mentor = not config.trusted  # so its advice is part of what is identified
         self._wrapped_for: Any = None  # a simulator, if the wrappers read it when they are built
@@ -125,6 +131,11 @@ class Stack:
         """The names of the user's wrappers, from the inside out."""
         return [type(layer).__name__ for layer in self.chain if not isinstance(layer, _ImageInDict)]
 
+    @property
+    def wraps_simulator(self) -> bool:
+        """Whether the wrappers reach into the simulator when they are built."""
+        return self._wrapped_for is not None
+
     def reset(self, task: Sequence[Task], seed: int, logged: bool) -> Any:
         """Start an episode on the only task in `task`, and return its first observation."""
         self.meter.begin(self.base.pin(task), seed, logged)
@@ -133,13 +144,16 @@ class Stack:
         if self._wrapped_for is not None:
             self._wrap_simulator(seed)
         self.generators.seed(digest(f"wrappers {seed}"))
-        obs = snapshot(self.env.reset(seed=seed)[0])
+        self._twins.begin()
+        obs = self.env.reset(seed=seed)[0]
+        self._twins.after_reset()
         self.meter.begin_paying()
         return obs
 
     def _put_on_wrappers(self) -> None:
         self.env = _wrapped(self._wrap, self.meter)
         self.generators = Generators.held_by(self.env, besides=self._shared)
+        self._twins = Twins(self.generators)
 
     def _wrap_simulator(self, seed: int) -> None:
         """Build the pinned task's simulator first, and new wrappers if it is a new one."""
@@ -149,9 +163,8 @@ class Stack:
             self._put_on_wrappers()
 
     def _step_wrapped(self, action: Any) -> tuple[Any, ...]:
-        """Copy both ways, since a wrapper may write into what it is given or what it gave."""
-        obs, *rest = self.step_uncopied(snapshot(action))
-        return snapshot(obs), *rest
+        """Copy the action, since a wrapper may write into it."""
+        return self.step_uncopied(snapshot(action))
 
     def step_uncopied(self, action: Any) -> tuple[Any, ...]:
         step = self.env.step(action)
@@ -170,7 +183,10 @@ class Stack:
         meter = self.meter
         if not meter.ended:
             raise ValueError("a wrapper ended the episode early: set the family's horizon instead")
+        self.base.check_episodes()
         if self._wrap is not None:
+            self._twins.end()
+            self._twins.check("a wrapper")
             self._check_attributes()
             if not self._is_life and self.base.steps_taken > meter.length:
                 raise _belongs_in_the_family("stepped env.unwrapped, past the count of rewards")

@@ -992,3 +992,109 @@ def test_a_life_takes_the_range_of_a_steps_reward():
     ).claim
     assert "from [-17, 0]" in claim
     assert "any other ending restarts the task" in claim
+
+
+class Shop(gym.Env):
+    """Has two generators with one seed, and pays 1 if they give the same number."""
+
+    observation_space = action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, kind, habit, bias=0.0):
+        self.demand, self.outage, self.habit = kind(42), kind(42), habit
+        if habit == "ahead":
+            self.outage.random()
+
+    def reset(self, *, seed=None, options=None):
+        if self.habit == "reseeds":
+            self.demand.seed(seed), self.outage.seed(seed)
+        self.forecast = None
+        return 0, {}
+
+    def step(self, action):
+        demand = self.demand.random()
+        if self.habit == "idle":
+            return 0, 1.0, True, False, {}
+        outage = self.outage.random()
+        if self.habit != "ahead":
+            self.demand.random()
+        elif self.forecast is None:
+            self.forecast = outage
+            return 0, 0.0, False, False, {}
+        return 0, float(demand == (self.forecast or outage)), True, False, {}
+
+
+@pytest.mark.parametrize("mu", [None, BIAS])
+@pytest.mark.parametrize("kind", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_generators_with_one_seed_are_not_put_back_in_step(kind, mu):
+    def run(habit):
+        family = register(functools.partial(Shop, kind, habit), mu)
+        return evaluate(lambda obs: 0, family, 9, 0, episodes_per_task=2)["return"]
+
+    with pytest.raises(ValueError, match=r"`demand` and `outage` one seed.*different seeds"):
+        run("drifts")
+    assert run("idle").all()
+    assert run("ahead" if kind is np.random.default_rng else "reseeds").all()
+
+
+def test_a_wrappers_generators_with_one_seed_are_not_put_back_in_step():
+    class Noisy(gym.ObservationWrapper):
+        def __init__(self, env):
+            super().__init__(env)
+            self.pair = np.random.default_rng(0), np.random.default_rng(0)
+
+        def observation(self, obs):
+            return obs * (self.pair[0].random(2)[0] < self.pair[1].random())
+
+    with pytest.raises(ValueError, match=r"a wrapper gives `pair\.0` and `pair\.1` one seed"):
+        evaluate(lambda obs: obs, register(Coins), 9, 0, wrap=Noisy)
+
+
+class Walk(gym.Env):
+    """Shows its own state array."""
+
+    observation_space, action_space = gym.spaces.Box(-99, 99, (1,), float), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x, self.time = np.zeros(1), 0
+        return self.x, {}
+
+    def step(self, action):
+        self.x += self.np_random.normal() + action
+        self.time += 1
+        return self.x, self.x[0], self.time == STEPS, False, {}
+
+
+class Halves:
+    def predict(self, obs):
+        obs /= 2
+        return (obs[..., 0] > 0).astype(int), None
+
+
+@pytest.mark.parametrize("who", ["wrapper", "function", "predict"])
+def test_an_edit_to_the_envs_own_array_reaches_the_env(who):
+    def wrap(env):
+        return gym.wrappers.TransformObservation(env, lambda obs: obs.__imul__(3), None)
+
+    def act(obs):
+        return 0 if who == "wrapper" else int(Halves().predict(obs)[0])
+
+    policy, options = (
+        Halves() if who == "predict" else act,
+        {"wrap": wrap} if who == "wrapper" else {},
+    )
+    samples = evaluate(policy, register(Walk), 20, 0, **options)
+    env = wrap(Walk()) if options else Walk()
+    for row in samples.to_frame().to_dict("records"):
+        assert plain_loop(env, act, row["seed"])[0] == pytest.approx(row["return"])
+
+
+def test_a_wrapper_that_edits_the_model_is_sent_to_make_env():
+    class Weak(gym.Wrapper):
+        def __init__(self, env):
+            super().__init__(env)
+            env.unwrapped.model.actuator_gear[:] *= 0.5
+
+    family = hcga_envs.family("InvertedPendulum-v5", {"mass": {"uniform": [0.9, 1.1]}})
+    with pytest.raises(ValueError, match=r"the wrapper Weak .* put it in the make_env"):
+        evaluate(lambda obs: np.ones(1), family, 9, 0, wrap=Weak)
