@@ -24,6 +24,11 @@ nav:
       - ci.md
       - training.md
       - bounds.md
+  - Decisions:
+      - baselines.md
+      - choosing.md
+      - real-system.md
+      - monitoring.md
   - Mentors:
       - mentor.md
       - pessimist.md

@@ -15,7 +15,16 @@ import numpy as np
 from gymnasium.spaces import Discrete
 from scipy import stats
 
-from hcga_agents import Constraint, certify, certify_returns, evaluate, find_failures, lower_bound
+from hcga_agents import (
+    Constraint,
+    TablePolicy,
+    certify,
+    certify_returns,
+    choose,
+    evaluate,
+    find_failures,
+    lower_bound,
+)
 from hcga_envs import CompiledFamily, Parameter, rule
 from hcga_envs.engine.noise import chance
 
@@ -214,12 +223,80 @@ REGIONS = {
     "within one, where the task does not matter": proposed(FLAT, lambda region: 0.699),
     "a region of failures": searched,
 }
-REGION_MISTAKE, REGION_SIZES = proposed(FLAT, None, reuse=True), (100, 300, 1000)
+REGION_MISTAKE, LARGER_SIZES = proposed(FLAT, None, reuse=True), (100, 300, 1000)
 
 
-def region_misses(procedure, n, trials):
+def misses_of(procedure, n, trials):
     rng = np.random.default_rng(n)
     return sum(procedure(n, rng) for _ in range(trials))
+
+
+def compared(measure="mean", **options):
+    """Action 0 against action 1, which always wins: the difference is its return less 1."""
+
+    def procedure(n, rng):
+        law, seed = LAWS["rare catastrophe"], int(rng.integers(2**40))
+        claim = constraint(measure, at_least=law.truth(measure) - 1 + 1e-6)
+        return certify((0,), law.family, claim, n, DELTA, seed, baseline=(1,), **options).passed
+
+    return procedure
+
+
+def win_rate(n, rng):
+    """Rare large losses and frequent ties, with a win rate of 0.6."""
+    gains = rng.choice([-1e6, 0, 1], n, p=[0.2, 0.4, 0.4])
+    claim = Constraint("win_rate", at_least=0.6 + 1e-9)
+    return certify_returns(gains, claim, baseline=np.zeros(n)).passed
+
+
+def pair_by_pair(sequential):
+    """Two equal policies, tested again and again as pairs come in."""
+
+    def procedure(n, rng):
+        (new, old), claim = rng.integers(2, size=(2, n)), Constraint(at_least=1e-9)
+        looks = np.unique(np.geomspace(5, n, 25).astype(int))
+        return any(
+            certify_returns(new[:k], claim, baseline=old[:k], sequential=sequential) for k in looks
+        )
+
+    return procedure
+
+
+def chosen(n, rng):
+    """Five candidates that each just break the claim, and draw their own luck."""
+    options = {"episodes_per_task": 1, "deterministic": False, "seed": int(rng.integers(2**40))}
+    family = Lottery({"lose": 0, "win": 0, "odds": 0.5})
+    candidates = {k: TablePolicy([[0.301 + k / 1e3, 0.699 - k / 1e3]]) for k in range(5)}
+    return bool(choose(candidates, family, Constraint(at_least=0.7), n, DELTA, **options))
+
+
+def helped(flattery, measure="mean"):
+    """Real successes at 0.7, and a simulator that turns this share of the failures into wins."""
+
+    def procedure(n, rng):
+        real = rng.random(n + 2000) < 0.7
+        simulated = (real | (rng.random(n + 2000) < flattery)).astype(float)
+        claim = Constraint(at_least=0.7 + 1e-9)
+        if measure != "mean":
+            claim = Constraint(measure, alpha=0.3 - 1e-9, at_least=1)
+        others = {"simulated": simulated[:n], "simulated_pool": simulated[n:]}
+        return certify_returns(real[:n].astype(float), claim, **others).passed
+
+    return procedure
+
+
+DECISIONS = {
+    "against a baseline": compared(episodes_per_task=1),
+    "against a baseline, sequential": compared(episodes_per_task=1, sequential=True),
+    "against a baseline, task VaR": compared("task_var"),
+    "win rate": win_rate,
+    "pair by pair": pair_by_pair(sequential=True),
+    "choose": chosen,
+    "with a good simulator": helped(0.1),
+    "with a flattering simulator": helped(0.8),
+    "a failure rate, with a simulator": helped(0.1, "episode_var"),
+}
+DECISION_MISTAKE = pair_by_pair(sequential=False)
 
 
 def pooled(law, measure, n, rng):
@@ -278,10 +355,14 @@ def main(trials=200):
         count = misses(procedure, law, measure, n, trials)
         sound &= count > limit
         print(f"| {measure} | mistake: {name} | {count / trials:.1%} | {law}, n = {n} |")
-    for name, procedure in (*REGIONS.items(), ("mistake: a region from the test", REGION_MISTAKE)):
-        worst, n = max((region_misses(procedure, n, trials), n) for n in REGION_SIZES)
-        sound &= (worst > limit) == (procedure is REGION_MISTAKE)
-        print(f"| mean | {name} | {worst / trials:.1%} | n = {n} |", flush=True)
+    mistakes = {
+        "mistake: a region from the test": REGION_MISTAKE,
+        "mistake: peeking at a fixed test": DECISION_MISTAKE,
+    }
+    for name, procedure in (REGIONS | DECISIONS | mistakes).items():
+        worst, n = max((misses_of(procedure, n, trials), n) for n in LARGER_SIZES)
+        sound &= (worst > limit) == (name in mistakes)
+        print(f"| | {name} | {worst / trials:.1%} | n = {n} |", flush=True)
     return 0 if sound else 1
 
 

@@ -1,4 +1,4 @@
-"""Run the tutorial and the built-in studies, and put their figures in docs/figures/.
+"""Run the guides and the built-in studies, and put their figures in docs/figures/.
 
     python scripts/figures.py [STUDY ...]
 
@@ -23,18 +23,20 @@ ROOT = Path(__file__).parents[1]
 FIGURES = ROOT / "docs" / "figures"
 
 
-def draw_tutorial():
-    page = (ROOT / "docs" / "tutorial.md").read_text()
+def draw_page(name, destination):
+    page = (ROOT / "docs" / f"{name}.md").read_text()
     with tempfile.TemporaryDirectory() as folder:
-        program = Path(folder, "tutorial.py")
+        program = Path(folder, "example.py")
         program.write_text("".join(re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)))
         subprocess.run([sys.executable, program], cwd=folder, check=True)
         for picture in Path(folder).glob("*.png"):
-            shutil.copy(picture, FIGURES / "tutorial")
+            shutil.copy(picture, destination)
 
 
 def main(names):
-    draw_tutorial()
+    draw_page("tutorial", FIGURES / "tutorial")
+    for guide in ("baselines", "choosing", "real-system", "monitoring"):
+        draw_page(guide, FIGURES)
     result = train_hcga("hcga/Cliff-v0", Constraint(at_least=0.8), seed=0)
     picture = result.family.policy_picture(result.policy.probabilities, result.training_tasks)
     Image.fromarray(picture).save(FIGURES / "cliff_policy.png")

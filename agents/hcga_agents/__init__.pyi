@@ -4,12 +4,14 @@ from .certification.budgets import Budget
 from .certification.certificates import Certificate
 from .certification.certify import certify, certify_candidates
 from .certification.certify_returns import certify_returns
+from .certification.choose import Choice, choose
 from .certification.constraints import Constraint
 from .certification.monitor import ConstraintMonitor
 from .certification.plan import plan
 from .certification.replay import replay
 from .evaluation.episodes import Episode
 from .evaluation.evaluate import evaluate
+from .evaluation.pairs import Wrapped
 from .evaluation.samples import Samples
 from .failures.find_failures import Failures, find_failures
 from .io.progress import show_progress
@@ -32,6 +34,7 @@ __all__ = [
     "ActorCritic",
     "Budget",
     "Certificate",
+    "Choice",
     "Constraint",
     "ConstraintMonitor",
     "Episode",
@@ -45,9 +48,11 @@ __all__ = [
     "Samples",
     "Solution",
     "TablePolicy",
+    "Wrapped",
     "certify",
     "certify_candidates",
     "certify_returns",
+    "choose",
     "compare",
     "evaluate",
     "find_failures",

@@ -59,6 +59,31 @@ class Summary(_Frozen):
     nonzero: int
 
 
+class SimulatorsPart(_Frozen):
+    """What a simulator added to a bound on real trials.
+
+    Attributes:
+        correlation: of real and simulated values on the same tasks; None if either is constant.
+        weight: how much the bound leaned on the simulator. At 0 it is of the real trials alone.
+        n_pool: the further simulated tasks.
+        trials_saved: about how many more real trials would be as precise with no simulator. It is
+            negative where the simulator's share of δ was wasted.
+    """
+
+    correlation: float | None
+    weight: float
+    n_pool: int
+    trials_saved: int
+
+    def __str__(self) -> str:
+        r = "no correlation" if self.correlation is None else f"correlation {self.correlation:.2f}"
+        effect = "saved" if self.trials_saved >= 0 else "cost"
+        return (
+            f"the simulator, with {r} and {self.n_pool:,} further tasks, {effect} about "
+            f"{abs(self.trials_saved):,} real trials"
+        )
+
+
 class Bound(_Frozen):
     """The test of one constraint.
 
@@ -78,6 +103,7 @@ class Bound(_Frozen):
         range_share: where the range is what costs the tasks, the share of the gap between bound
             and estimate that allows for values worse than any seen.
         rate: for a VaR, or a mean of 0s and 1s, the same test as a rate.
+        simulator: for real trials, what a simulator added.
         withstands: the largest shifts under which the constraint still passes, if asked for.
         worst_tasks: the few safety tasks with the worst mean signal.
         histogram: counts of the tested values in equal bins over `histogram_range`.
@@ -103,6 +129,7 @@ class Bound(_Frozen):
     tasks_needed: int | None = None
     range_share: float | None = None
     rate: Count | None = None
+    simulator: SimulatorsPart | None = None
     withstands: dict[str, float] | None = None
     worst_tasks: list[WorstTask] = []
     histogram: list[int] = []
@@ -129,6 +156,7 @@ class Bound(_Frozen):
         """What would help after a refusal, and the shifts withstood."""
         remarks = [] if self.passed else [self._advice()]
         remarks += [self._range_advice()] if self.range_share else []
+        remarks += [str(self.simulator)] if self.simulator else []
         if self.withstands:
             ratio, distance = self.withstands.values()
             remarks.append(
@@ -137,8 +165,7 @@ class Bound(_Frozen):
         return remarks
 
     def _range_advice(self) -> str:
-        bad, least, most = self.constraint.sign < 0, *(self.constraint.clip or self.value_range)
-        end = min(max(self.value_range[bad], least), most)
+        end = self.constraint.range_tested(self.value_range)[self.constraint.sign < 0]
         return (
             f"the wide range is why so many tasks are needed: {self.range_share:.0%} of the gap "
             f"between estimate and bound allows for unseen values as bad as {end:g}. A tighter "
@@ -206,6 +233,7 @@ class Certificate(_Frozen):
         family: the id, μ and options, as `hcga_envs.family` takes them.
         tasks: a declared list as it was shuffled; the safety tasks are the last ones.
         policy: which policy was tested, and how it was played.
+        baseline: the policy that it was compared with, if that was played here.
         data_sha256: a hash of the measurements given to `certify_returns`.
         seed: the seed of the tasks and of the episodes.
         stream: with `seed`, names the safety tasks and their episodes' noise.
@@ -253,6 +281,7 @@ class Certificate(_Frozen):
     family: dict[str, Any] | None = None
     tasks: list[dict[str, Any]] | None = None
     policy: PolicyRecord | None = None
+    baseline: PolicyRecord | None = None
     data_sha256: str | None = None
     seed: int | None = None
     stream: str | None = None
@@ -280,12 +309,15 @@ class Certificate(_Frozen):
     ranges: dict[str, tuple[Unbounded, Unbounded]] | None = None
     versions: dict[str, str] = {}
     _evidence: Evidence | None = PrivateAttr(None)
+    _log_options: dict[str, Any] = PrivateAttr({})
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Certificate) and vars(self) == vars(other)
 
     def __getstate__(self) -> dict[Any, Any]:
-        return super().__getstate__() | {"__pydantic_private__": {"_evidence": None}}
+        return super().__getstate__() | {
+            "__pydantic_private__": {"_evidence": None, "_log_options": self._log_options}
+        }
 
     def __deepcopy__(self, memo: Any = None) -> Self:
         return self.__copy__()  # it cannot change, and its policy may not be one that copies
@@ -294,6 +326,11 @@ class Certificate(_Frozen):
     def evidence(self) -> Evidence | None:
         """The episodes, in the process that ran the test."""
         return self._evidence
+
+    @property
+    def log_options(self) -> dict[str, Any]:
+        """The files that were read and the options that read them, until it is saved."""
+        return self._log_options
 
     def episodes(self) -> "pd.DataFrame":
         """Give the table that the verdict came from.
@@ -305,6 +342,8 @@ class Certificate(_Frozen):
         Raises:
             ValueError: the certificate was read from a file, or is of logged returns.
         """
+        if self.drawn_from == "data":
+            raise ValueError("this certificate is of logged returns: its episodes are in your log")
         if self._evidence is None:
             raise ValueError(
                 f"this certificate does not hold its episodes: read {EPISODES} in its folder, or "

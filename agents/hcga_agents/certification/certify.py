@@ -36,6 +36,7 @@ def certify(
     delta: float | Budget = 0.05,
     seed: int | None = None,
     *,
+    baseline: Any = None,
     episodes_per_task: int | None = None,
     deterministic: bool = True,
     gamma: float = 1.0,
@@ -70,6 +71,9 @@ def certify(
         delta: δ, the chance that you accept of passing a policy that breaks a constraint. Give a
             `Budget` if you may try again.
         seed: None draws a fresh one, which the certificate records. Never search over seeds.
+        baseline: another policy, played on the same tasks with the same noise. Every constraint is
+            then on this policy's signal minus the baseline's. It is played behind the same `wrap`,
+            unless it is `Wrapped`.
         episodes_per_task: by default, none where a table can be evaluated exactly, and otherwise as
             many as the measures need.
         deterministic: take the policy's likeliest action rather than sample one.
@@ -111,7 +115,7 @@ def certify(
         >>> certify(round_the_edge, "hcga/Cliff-v0", Constraint(at_least=0.8), seed=0).passed
         True
     """
-    constraints = read_constraints(constraints, method)
+    constraints = read_constraints(constraints, method, paired=baseline is not None)
     built = hcga_envs.family(family, **(env_kwargs or {}))
     level, share = spend(delta)
     n_tasks = DEFAULT_TASKS if n_tasks is None and not independent else n_tasks
@@ -133,7 +137,7 @@ def certify(
         constraints, config, level, episodes=episodes_per_task, sequential=sequential
     )
     policy = setting.adapt(policy)
-    procedure = Procedure(setting, split, test, share).suited_to(policy)
+    procedure = Procedure(setting, split, test, share).against(baseline).suited_to(policy)
     if isinstance(within, str) and within == "auto":
         procedure, n_pilot = _with_proposed_region(procedure, policy)
     else:
@@ -180,7 +184,8 @@ def certify_candidates(
         >>> [certificate.delta for certificate in found]
         [0.025, 0.025]
     """
-    constraints, seed = read_constraints(constraints), fresh_seed() if seed is None else seed
+    constraints = read_constraints(constraints, paired=options.get("baseline") is not None)
+    seed = fresh_seed() if seed is None else seed
     if len(policies) == 0:
         raise ValueError("give one or more policies")
     whole = _Shared(fraction("delta", delta), len(policies))

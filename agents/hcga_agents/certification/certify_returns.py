@@ -3,45 +3,47 @@
 import hashlib
 import math
 import os
-import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from hcga_agents.certification.budgets import Budget, spend
-from hcga_agents.certification.certificates import Certificate, WorstTask
+from hcga_agents.certification.certificates import Bound, Certificate, WorstTask
 from hcga_agents.certification.claims import issue_certificate
 from hcga_agents.certification.constraints import Constraint, read_constraints
 from hcga_agents.certification.criteria import Criterion
 from hcga_agents.certification.judging import judge
-from hcga_agents.stats.draws import Draws, OutOfRange
+from hcga_agents.certification.measurements import (
+    ARGUMENTS,
+    Measurements,
+    Range,
+    matched,
+    read_beside,
+    read_measurements,
+)
+from hcga_agents.certification.real_system import with_simulator
+from hcga_agents.stats.draws import Draws
 from hcga_envs.checks import interval, unknown
 from hcga_envs.core.arrays import Ints
-
-if TYPE_CHECKING:
-    from hcga_agents.certification.logs.fair_sample import Selection
-    from hcga_agents.certification.logs.table import LogTable
-
-Range = tuple[float, float]
-
-_ARGUMENTS = {
-    "return": ("returns", "value_range"),
-    "cost": ("costs", "cost_range"),
-    "queries": ("queries", "query_range"),
-}
+from hcga_envs.core.signals import UNBOUNDED
 
 
 def certify_returns(
     returns: Any,
     constraints: Constraint | Iterable[Constraint],
-    value_range: Range | None = (0, 1),
+    value_range: Range | None = None,
     delta: float | Budget = 0.05,
     *,
     costs: Any = None,
     cost_range: Range | None = None,
     queries: Any = None,
     query_range: Range | None = None,
+    baseline: Any = None,
+    simulated: Any = None,
+    simulated_pool: Any = None,
+    sequential: bool = False,
     exact: bool = False,
     counts_ignore_outcomes: bool = False,
     method: str | None = None,
@@ -69,13 +71,20 @@ def certify_returns(
             folder of monitor files or evaluations.npz, or of LeRobot's eval_info.json.
         constraints: one `Constraint` or several. All must hold for the certificate to pass.
         value_range: what every possible return is known to lie in. An end that the claim does not
-            need may be infinite.
+            need may be infinite. It is (0, 1) by default; an `episode_var`, a `win_rate` and a
+            clipped claim need none, for any signal.
         delta: δ, the chance that you accept of passing a policy that breaks a constraint. Give a
             `Budget` if you may try again.
         costs: each episode's total cost, shaped like `returns`.
         cost_range: what every possible cost is known to lie in.
         queries: each episode's number of queries to a mentor, shaped like `returns`.
         query_range: what every possible number of queries is known to lie in.
+        baseline: another policy's values on the same draws: an array, arrays by signal, a table or
+            a file. Every constraint is then on the difference. The ranges stay those of one policy.
+        simulated: for real trials, a simulator's values on the same tasks, in the same forms. A
+            table may go on to further draws, which are then the pool.
+        simulated_pool: its values on many other tasks from the same distribution.
+        sequential: you may test again after each further draw, and stop when it passes.
         exact: each task's one value is its true expectation. Task VaR is then far tighter.
         counts_ignore_outcomes: rows differ in length, for reasons unrelated to the outcomes.
             Without this, such rows are cut to their first episode: "retry until it works" logs
@@ -107,7 +116,7 @@ def certify_returns(
         >>> certify_returns([[0.9, 1.0]] * 50, Constraint("mean", at_least=0.85)).passed
         True
     """
-    constraints = read_constraints(constraints, method)
+    constraints = read_constraints(constraints, method, paired=baseline is not None)
     given = {"return": returns, "cost": costs, "queries": queries}
     ranges = {"return": value_range, "cost": cost_range, "queries": query_range}
     of_tables = {
@@ -124,179 +133,118 @@ def certify_returns(
         "counts_ignore_outcomes": counts_ignore_outcomes,
         "one_policy": one_policy,
     }
-    signals = list(dict.fromkeys(constraint.signal for constraint in constraints))
-    for signal in signals:
-        if signal not in given:
-            raise unknown("signal", signal, given)
-    if (frame := _frame_of_series(given, draw_column)) is not None:
-        returns, costs, queries = frame, None, None
-    table = _as_table(returns, signals, options)
-    if table is None and (unused := [name for name, value in of_tables.items() if value]):
-        raise ValueError(
-            f"{unused[0]} needs a file or a DataFrame of episodes, with a column named 'return' "
-            "or named by return_column="
-        )
-    if table is not None and any(each is not None for each in (costs, queries, labels)):
-        raise ValueError(
-            "a table of episodes has its own costs, queries and labels: leave them out"
-        )
     limits = {}
     for constraint in constraints:
-        values_name, range_name = _ARGUMENTS[signal := constraint.signal]
-        if (given[signal] is None and table is None) or ranges[signal] is None:
-            raise ValueError(f"a constraint on the {signal} needs {values_name}= and {range_name}=")
+        if (signal := constraint.signal) not in given:
+            raise unknown("signal", signal, given)
+        if ranges[signal] is None:
+            needed = any(each.needs_range for each in constraints if each.signal == signal)
+            if needed and signal != "return":
+                raise ValueError(f"declare the range of the {signal}, with {ARGUMENTS[signal][1]}=")
+            ranges[signal] = (0, 1) if needed else UNBOUNDED
         if constraint.method == "pivot":
             raise ValueError("method 'pivot' needs separate pilot data: use the default, 'grid'")
-        limits[signal] = interval(range_name, ranges[signal], finite=False)
-
-    missing, stopped, notes, unequal = 0, False, [], None
-    if table is None:
-        data = {s: Draws.of(given[s]).within(*ends, f"the {s}") for s, ends in limits.items()}
-    else:
-        chosen, data = _read_table(table, constraints, limits)
-        labels, missing, stopped, notes = (
-            chosen.labels,
-            chosen.missing,
-            chosen.stopped,
-            chosen.notes,
-        )
-        counts_ignore_outcomes = table.declared.counts_ignore_outcomes and not missing
-        unequal = "declared independent of outcomes" if chosen.on_the_users_word else None
-        of_accounts = table.is_of_accounts or "mentor_cost" in table.names
-        if exact and (table.sampled or stopped or of_accounts):
-            raise ValueError("this log holds sampled episodes, not expectations: leave out exact=")
-    criteria = [
-        Criterion(c, limits[c.signal], by_model=exact, sequential=stopped) for c in constraints
-    ]
-
-    counts = next(iter(data.values())).counts
-    if any(not np.array_equal(draws.counts, counts) for draws in data.values()):
-        raise ValueError("returns, costs and queries must have the same tasks and episodes")
-    if exact and counts.max() > 1:
+        limits[signal] = interval(ARGUMENTS[signal][1], ranges[signal], finite=False)
+    own = read_measurements(given, constraints, limits, options, labels)
+    counts, missing, parts = own.counts, own.missing, [own]
+    if exact and own.sampled:
+        raise ValueError("this log holds sampled episodes, not expectations: leave out exact=")
+    if exact and (counts.max() > 1 or own.unequal):
         raise ValueError("exact=True takes one value for each task: its expectation")
-    if labels is not None and len(labels) != len(counts):
-        raise ValueError(f"give a label for each of the {len(counts)} rows, got {len(labels)}")
-    if counts.min() != counts.max():
-        unequal = "declared independent of outcomes" if counts_ignore_outcomes else "first episodes"
-        if not counts_ignore_outcomes:
-            data = {signal: Draws.of(draws.values[draws.starts]) for signal, draws in data.items()}
-            counts = np.ones_like(counts)
+    if baseline is not None:
+        parts.append(
+            _paired(own, read_beside("the baseline", baseline, constraints, limits, options))
+        )
+    if simulated is not None or simulated_pool is not None:
+        if baseline is not None or simulated is None:
+            raise ValueError("a simulator's pool needs simulated=, and goes without baseline=")
+        anything = constraints, dict.fromkeys(limits, UNBOUNDED), options
+        pool = (
+            None if simulated_pool is None else read_beside("the pool", simulated_pool, *anything)
+        )
+        parts += _simulators(own, read_beside("the simulator", simulated, *anything), pool)
+    level, share = spend(delta)
 
-    def name(index: int) -> int | str:
-        if index >= len(counts):
-            return "cut short"
-        return index if labels is None else str(labels[index])
+    def test(constraint: Constraint) -> Bound:
+        stopped, signal = own.stopped or sequential, constraint.signal
+        criterion = Criterion(constraint, limits[signal], by_model=exact, sequential=stopped)
+        values = [part.data[signal] for part in parts]
+        draws = _with_missing(
+            criterion, criterion.checked(*values[: 1 + constraint.paired]), missing
+        )
+        bound = judge(criterion, draws, level / own.candidates, describe, largest_shift)
+        if simulated is None:
+            return bound
+        return with_simulator(bound, criterion, draws, values[1], values[2], level / own.candidates)
 
     def describe(draws: Ints, values: list[float]) -> list[WorstTask]:
         return [
-            WorstTask(draw=name(i), value=x) for i, x in zip(draws.tolist(), values, strict=True)
+            WorstTask(draw=own.name(i), value=x)
+            for i, x in zip(draws.tolist(), values, strict=True)
         ]
 
-    def sample(criterion: Criterion) -> Draws:
-        """Add the draws that were cut short, as the worst that they could have been."""
-        constraint = criterion.constraint
-        draws, worst = (
-            criterion.checked(data[constraint.signal]),
-            criterion.tested_range[constraint.sign < 0],
-        )
-        if missing and math.isinf(worst):
-            raise ValueError(
-                "some episodes were cut short, and count as the worst that they could have been: "
-                f"declare that end of the range of the {constraint.signal}, or clip it"
-            )
-        return draws + Draws(np.full(missing * counts[0], worst), np.full(missing, counts[0]))
-
-    level, share = spend(delta)
-    each_level = level / (1 if table is None else table.candidates or 1)
-    return issue_certificate(
+    certificate = issue_certificate(
         delta=level,
         budget=share,
-        bounds=[judge(c, sample(c), each_level, describe, largest_shift) for c in criteria],
+        bounds=[test(constraint) for constraint in constraints],
         drawn_from="data",
-        data_sha256=_digest(data.values()),
+        data_sha256=_digest(draws for part in parts for draws in part.data.values()),
+        sequential=sequential,
         n_tasks=len(counts) + missing,
         n_safety_tasks=len(counts) + missing,
         n_episodes=0 if exact else int(counts.sum()),
         episodes_per_task=int(counts[0]) if not exact and counts.min() == counts.max() else None,
-        unequal_counts=unequal,
-        selection="; ".join(notes) or None,
+        unequal_counts=own.unequal,
+        selection="; ".join(own.notes) or None,
     )
+    files = {
+        "returns": returns,
+        "baseline": baseline,
+        "simulated": simulated,
+        "simulated_pool": simulated_pool,
+    }
+    paths = {k: Path(x) for k, x in files.items() if isinstance(x, str | os.PathLike)}
+    certificate.log_options.update(paths | options)
+    return certificate
 
 
-def _frame_of_series(given: dict[str, Any], draw_column: str | None) -> Any:
-    """Join Series whose index says that rows share a task, which an array would forget."""
-    if (pd := sys.modules.get("pandas")) is None:
-        return None
-    from hcga_agents.certification.logs.table import heading
-
-    marks = {"draw", "task", "task_id", heading(draw_column or "draw")}
-    for index in (each.index for each in given.values() if isinstance(each, pd.Series)):
-        levels = (level for level, name in enumerate(index.names) if heading(name) in marks)
-        if any(index.get_level_values(level).has_duplicates for level in levels):
-            return pd.DataFrame({name: each for name, each in given.items() if each is not None})
-    return None
-
-
-def _as_table(returns: Any, signals: list[str], options: dict[str, Any]) -> "LogTable | None":
-    """Tell a table with a row for each episode from values[task, episode]."""
-    is_path = isinstance(returns, str | os.PathLike)
-    if not is_path and "pandas" not in sys.modules:  # no table, and pandas is slow to import
-        return None
-    import pandas as pd
-
-    from hcga_agents.certification.logs.files import read_log
-    from hcga_agents.certification.logs.table import Declared, LogTable, heading, is_monitor
-
-    if is_path:
-        return read_log(returns, signals, Declared(**options))
-    if not isinstance(returns, pd.DataFrame):
-        return returns if isinstance(returns, LogTable) else None
-    names = {heading(name) for name in returns.columns}
-    named = any(options[f"{each}_column"] is not None for each in ("return", "cost", "query"))
-    has_signal = named or names & _ARGUMENTS.keys() or is_monitor(names)
-    return LogTable.of(returns, Declared(**options)) if has_signal else None
-
-
-def _read_table(
-    table: "LogTable", constraints: Sequence[Constraint], limits: dict[str, Range]
-) -> "tuple[Selection, dict[str, Draws]]":
-    from hcga_agents.certification.logs.fair_sample import select
-    from hcga_agents.certification.logs.monitors import select_monitored
-    from hcga_agents.certification.logs.table import is_monitor
-    from hcga_agents.certification.logs.table_checks import (
-        check_rows,
-        check_source,
-        without_task_parameters,
-    )
-
-    try:
-        check_source(table)
-        if not len(table):
-            raise ValueError("there are no rows: no episode has finished")
-        table = without_task_parameters(table)
-        # Every finished episode is checked, used or not: any of them can refute the range.
-        finished, values = table.finished(), {}
-        for signal, (low, high) in limits.items():
-            totals = Draws.of(np.where(finished, table.numbers(signal), min(max(low, 0), high)))
-            values[signal] = totals.within(low, high, f"the {signal}")
-        check_rows(table, constraints)
-        monitored = is_monitor(table.names)
-        chosen = select_monitored(table, list(limits)) if monitored else select(table, constraints)
-    except OutOfRange as error:
-        raise ValueError(f"{table.source}: {error.at(table.where(error.draw))}") from None
-    except ValueError as error:
-        raise ValueError(f"{table.source}: {error}") from None
-    for signal in limits:
-        if (name := table.declared.column(signal, table.names)) != signal:
-            chosen.notes.append(f"the {signal} is the column {name!r}")
-    chosen.notes += table.notes
-    methods = [each.method for each in constraints if each.method not in (None, "betting")]
-    if chosen.stopped and methods:
+def _paired(own: Measurements, baseline: Measurements) -> Measurements:
+    theirs = baseline.take(matched("the baseline", own, baseline))
+    if len(baseline.counts) != len(own.counts) or not np.array_equal(theirs.counts, own.counts):
         raise ValueError(
-            f"the run was stopped midway, so its number of draws depends on how they went, and "
-            f"method {methods[0]!r} is not valid: leave it out"
+            "the policy and its baseline must have the same draws, with as many episodes"
         )
-    return chosen, {s: Draws(each.values[chosen.rows], chosen.counts) for s, each in values.items()}
+    return theirs
+
+
+def _simulators(
+    own: Measurements, simulated: Measurements, pool: Measurements | None
+) -> list[Measurements]:
+    """The simulator's values on the real trials' tasks, and on its pool."""
+    places, n = matched("the simulator", own, simulated), len(own.counts)
+    if sorted(places) != list(range(n)):
+        raise ValueError(
+            f"the real trials must be on the simulator's first {n} draws, with none left out: "
+            "choosing which tasks to try would void the bound"
+        )
+    if pool is None and len(simulated.counts) == n:
+        raise ValueError("give simulated_pool=, the simulator's values on many other tasks")
+    pool = pool or simulated.take(range(n, len(simulated.counts)))
+    if len({*simulated.counts.tolist(), *pool.counts.tolist()}) > 1:
+        raise ValueError("the simulator must play as many episodes on every task, its pool's too")
+    return [simulated.take(places), pool]
+
+
+def _with_missing(criterion: Criterion, draws: Draws, missing: int) -> Draws:
+    """Add the draws that were cut short, as the worst that they could have been."""
+    constraint, each = criterion.constraint, draws.counts[0]
+    worst = criterion.tested_range[constraint.sign < 0]
+    if missing and math.isinf(worst):
+        raise ValueError(
+            "some episodes were cut short, and count as the worst that they could have been: "
+            f"declare that end of the range of the {constraint.signal}, or clip it"
+        )
+    return draws + Draws(np.full(missing * each, worst), np.full(missing, each))
 
 
 def _digest(signals: Iterable[Draws]) -> str:

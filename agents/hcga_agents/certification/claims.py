@@ -93,6 +93,12 @@ def on_the_users_word(certificate: Certificate) -> Iterator[str]:
         yield "given that they are independent draws that had no part in choosing the policy"
     if certificate.drawn_from == "data" and certificate.bounds[0].evaluation == "model":
         yield "given that each value is its task's exact expectation"
+    if certificate.bounds[0].simulator:
+        yield (
+            "given that the simulator's tasks are such draws too, and that it was not tuned on any"
+        )
+    if certificate.drawn_from == "data" and certificate.sequential:
+        yield "given that no draw was left out, and that they are in the order in which they began"
     if certificate.unequal_counts == "declared independent of outcomes":
         yield "given that the number of episodes on a task did not depend on how they went"
     notes = (certificate.selection or "").split("; ")
@@ -128,6 +134,13 @@ def how_played(certificate: Certificate) -> Iterator[str]:
     text += f" and the mentor {policy.mentor.rpartition(':')[2]}" if policy.mentor else ""
     text += f" in {_span(certificate, policy)}"
     yield text + (f" discounted by {certificate.gamma}" if certificate.gamma != 1 else "")
+    if baseline := certificate.baseline:
+        text = f"against the baseline {baseline.name.rpartition(':')[2]}"
+        text += f" under {baseline.preprocessing}" if baseline.preprocessing else ""
+        text += (
+            f" behind {' and '.join(baseline.wrappers or [baseline.wrap])}" if baseline.wrap else ""
+        )
+        yield f"{text} on the same tasks and seeds"
     if certificate.built_anew:
         yield "with the env and its wrappers built anew for each episode"
     if policy.lifetime:

@@ -17,7 +17,7 @@ from hcga_agents.stats.measures import Kind, check_method
 from hcga_agents.stats.ranges import Unbounded, lying_in
 from hcga_envs.checks import fraction, interval, one_line, unknown
 
-Measure = Literal["mean", "task_var", "task_cvar", "episode_var", "episode_cvar"]
+Measure = Literal["mean", "task_var", "task_cvar", "episode_var", "episode_cvar", "win_rate"]
 
 
 class Constraint(BaseModel):
@@ -28,7 +28,8 @@ class Constraint(BaseModel):
 
     Args:
         measure: "mean"; "task_var" or "task_cvar", of each task's expected value; or "episode_var"
-            or "episode_cvar", of single episodes.
+            or "episode_cvar", of single episodes. Against a baseline, "win_rate" is the share of
+            pairs that the policy wins, by a higher return or a lower cost. A tie is half a win.
         at_least: the threshold, where low values are bad.
         at_most: the threshold, where high values are bad. The tail is then the upper one.
         alpha: the share of tasks or episodes in the tail.
@@ -38,6 +39,7 @@ class Constraint(BaseModel):
         total_variation: ε. Hold under every task distribution within ε of μ.
         clip: (low, high), of which one may be infinite. Make the claim about each episode's total
             clipped to this range, for a signal with no known range or a very wide one.
+        paired: the signal is the policy's minus a baseline's. `baseline=` sets this for you.
 
     Raises:
         ValueError: unless exactly one threshold is given, `alpha` goes with a tail measure, at most
@@ -59,6 +61,7 @@ class Constraint(BaseModel):
     likelihood_ratio: float = Field(1.0, ge=1)
     total_variation: float = Field(0.0, ge=0, lt=1)
     clip: tuple[Unbounded, Unbounded] | None = None
+    paired: bool = False
 
     def __init__(self, measure: Measure = "mean", **fields: Any) -> None:
         if measure not in get_args(Measure):
@@ -74,7 +77,9 @@ class Constraint(BaseModel):
     def _coherent(self) -> Self:
         if (self.at_least is None) == (self.at_most is None):
             raise ValueError("give exactly one of at_least and at_most")
-        if self.measure != "mean":
+        if self.measure == "win_rate" and (self.at_least is None or self.clip):
+            raise ValueError("a win_rate takes at_least, such as 0.5, and no clip")
+        if self.kind != "mean":
             fraction(f"alpha, the tail share of {self.measure},", self.alpha, one="c" in self.kind)
         elif self.alpha is not None:
             raise ValueError(f"the mean takes no alpha (got {self.alpha}): choose a tail measure")
@@ -86,9 +91,13 @@ class Constraint(BaseModel):
         return self
 
     @model_serializer(mode="wrap")
-    def _without_unused_clip(self, usual: Any) -> Any:
+    def _without_unused_options(self, usual: Any) -> Any:
         """Study stores recognise their definition by this form."""
-        return {name: value for name, value in usual(self).items() if name != "clip" or value}
+        return {
+            name: value
+            for name, value in usual(self).items()
+            if value or name not in ("clip", "paired")
+        }
 
     @property
     def threshold(self) -> float:
@@ -108,11 +117,14 @@ class Constraint(BaseModel):
 
     @property
     def _signal_words(self) -> str:
-        return {"queries": "number of queries"}.get(self.signal, self.signal.replace("_", " "))
+        words = {"queries": "number of queries"}.get(self.signal, self.signal.replace("_", " "))
+        return (
+            f"{words} minus the baseline's" if self.paired and self.measure != "win_rate" else words
+        )
 
     @property
     def kind(self) -> Kind:
-        return "mean" if self.measure == "mean" else "cvar" if "cvar" in self.measure else "var"
+        return "cvar" if "cvar" in self.measure else "var" if "var" in self.measure else "mean"
 
     @property
     def per_task(self) -> bool:
@@ -122,7 +134,29 @@ class Constraint(BaseModel):
     @property
     def follows_from_expectations(self) -> bool:
         """Whether a model's exact expected totals are enough to test it."""
-        return self.per_task and self.clip is None
+        return self.per_task and self.clip is None and self.measure != "win_rate"
+
+    @property
+    def needs_range(self) -> bool:
+        """Whether the signal's range must be declared."""
+        return self.clip is None and self.measure not in ("episode_var", "win_rate")
+
+    def range_tested(self, value_range: tuple[float, float]) -> tuple[float, float]:
+        """Find the range of what is bounded, after any subtracting and clipping.
+
+        Args:
+            value_range: that of the signal.
+
+        Returns:
+            Its ends.
+        """
+        if self.measure == "win_rate":
+            return 0.0, 1.0
+        width = value_range[1] - value_range[0]
+        ends = (-width, width) if self.paired else value_range
+        least, most = self.clip or ends
+        low, high = (min(max(end, least), most) for end in ends)
+        return low, high
 
     @property
     def shifted(self) -> bool:
@@ -163,6 +197,8 @@ class Constraint(BaseModel):
             "var": f"the {value} {limit} on at least {percent_besides(alpha)} of {unit}",
             "cvar": f"the mean {signal} of the worst {percent(alpha)} of {unit} {limit}",
         }[self.kind]
+        if self.measure == "win_rate":
+            text = f"the win rate against the baseline, on {signal} with ties as half, {limit}"
         if self.likelihood_ratio > 1:
             return f"{text}, even if tasks become up to {self.likelihood_ratio:g} times as likely"
         if self.total_variation > 0:
@@ -171,12 +207,16 @@ class Constraint(BaseModel):
 
 
 def read_constraints(
-    constraints: Constraint | Iterable[Constraint], method: str | None = None
+    constraints: Constraint | Iterable[Constraint], method: str | None = None, paired: bool = False
 ) -> list[Constraint]:
     """Check a user's constraints, and give `method` to those that name none."""
     listed = [constraints] if isinstance(constraints, Constraint) else list(constraints)
     if not listed or not all(isinstance(each, Constraint) for each in listed):
         raise ValueError(f"give one or more Constraint objects, got {constraints!r:.60}")
+    if paired:
+        listed = [each.replace(paired=True) for each in listed]
+    elif any(each.paired or each.measure == "win_rate" for each in listed):
+        raise ValueError("a win rate or a paired constraint needs baseline=")
     return [each.replace(method=each.method or method) if method else each for each in listed]
 
 

@@ -56,7 +56,7 @@ class Criterion:
             needy = "clipping" if constraint.clip else constraint.measure
             raise ValueError(f"{needy} needs episodes; exact values cannot give it")
         if self.bounder.low == -math.inf and (constraint.kind != "var" or self.bounds_each_task):
-            raise end_needed(constraint.signal, constraint.sign)
+            raise end_needed(constraint.signal, constraint.sign, constraint.paired)
         if self.bounder.high == math.inf and self.bounder.kind == "mean":
             check_one_end_suffices(self.bounder.inner)
         if self.sequential and not self.mean_bound.valid_at_any_stopping_time:
@@ -67,9 +67,7 @@ class Criterion:
 
     @property
     def tested_range(self) -> tuple[float, float]:
-        least, most = self.constraint.clip or self.value_range
-        low, high = (min(max(end, least), most) for end in self.value_range)
-        return low, high
+        return self.constraint.range_tested(self.value_range)
 
     @property
     def working_range(self) -> tuple[float, float]:
@@ -116,11 +114,18 @@ class Criterion:
         )
         return int(np.clip(math.ceil((noise / (good - level)) ** 2), 8, 1000))
 
-    def checked(self, draws: Draws) -> Draws:
-        """Hold measurements to the declared range, and then clip them if the constraint does."""
-        inside = draws.within(*self.value_range, f"the {self.constraint.signal}")
-        clip = self.constraint.clip
-        return Draws(inside.values.clip(*clip), inside.counts) if clip else inside
+    def checked(self, draws: Draws, baseline: Draws | None = None) -> Draws:
+        """Hold measurements to the declared range. Then subtract and clip, if the claim does."""
+        constraint = self.constraint
+        values = draws.within(*self.value_range, f"the {constraint.signal}").values
+        if baseline is not None:
+            values = (
+                values
+                - baseline.within(*self.value_range, f"the baseline's {constraint.signal}").values
+            )
+        if constraint.measure == "win_rate":
+            values = (1 + np.sign(values if constraint.signal.endswith("return") else -values)) / 2
+        return Draws(values.clip(*constraint.clip) if constraint.clip else values, draws.counts)
 
     def samples(self, draws: Draws) -> Draws:
         """Turn `checked` measurements into what is bounded, with higher better."""

@@ -88,7 +88,9 @@ def _rate(
         if criterion.bounds_each_task:
             what, wrong = f"{what}, for all that is shown", wrong / (1 - criterion.task_level)
         return Count(count=n - int(right.sum()), out_of=n, what=what, at_most=min(wrong, 1))
-    plain = constraint.measure == "mean" and not (constraint.shifted or criterion.by_model)
+    plain = constraint.measure == "mean" and not (
+        constraint.shifted or constraint.paired or criterion.by_model
+    )
     if not (plain and criterion.tested_range == (0, 1) and not (draws.values % 1).any()):
         return None
     side = {"at_least" if constraint.sign > 0 else "at_most": bound}

@@ -16,6 +16,7 @@ from hcga_agents.certification.evidence import Evidence
 from hcga_agents.certification.safety_test import SafetyTest
 from hcga_agents.evaluation.episodes import Episode
 from hcga_agents.evaluation.evaluator import Evaluator
+from hcga_agents.evaluation.pairs import Entrant, Evaluators, naming
 from hcga_agents.evaluation.samples import Samples, select
 from hcga_agents.evaluation.setting import Setting
 from hcga_agents.evaluation.split import TaskSplit
@@ -34,10 +35,18 @@ class Procedure:
     test: SafetyTest
     share: Share | None = None
     evaluator: type[Evaluator] = Evaluator
+    baseline: Entrant | None = None
+
+    def against(self, baseline: Any) -> Self:
+        """Play every episode with a baseline too, unless that is None."""
+        if baseline is None:
+            return self
+        with naming("the baseline"):
+            return dataclasses.replace(self, baseline=Entrant.of(baseline, self.setting))
 
     def suited_to(self, policy: Policy) -> Self:
         """Evaluate a table exactly wherever the family's model can."""
-        available = self.setting.has_exact_values(policy)
+        available = all(x.setting.has_exact_values(x.policy) for x in self._entrants(policy))
         return dataclasses.replace(self, test=self.test.with_model(available))
 
     def tuned(self, pilot: Samples, n_safety: int) -> Self:
@@ -58,22 +67,31 @@ class Procedure:
                 raise ValueError(
                     "method 'pivot' needs pilot tasks, which this test lacks: use 'grid'"
                 )
-        weights, n_safety = self._weights(policy), split.n - n_training - n_pilot
+        entrants, n_safety = self._entrants(policy), split.n - n_training - n_pilot
+        weights = [each.weights for each in entrants]
         with self._open(policy, n_safety) as evaluator:
             samples = self._gather(evaluator, n_safety)
-        if self._weights(policy) != weights:
+        if [each.weights for each in entrants] != weights:
             raise ValueError("the policy's weights changed while it was tested: freeze it first")
         asked = None if config.mentor is None else samples["queries"].sum() / samples.lengths.sum()
-        span = self._horizon(samples)
+        span, baseline = self._horizon(samples), None
+        if self.baseline and evaluator.baseline and samples.baseline:
+            baseline = _record(self.baseline, evaluator.baseline, samples.baseline)
         certificate = issue_certificate(
-            [config.family, *config.user_code, policy, policy.source],
+            [
+                config.family,
+                *config.user_code,
+                *(x.policy for x in entrants),
+                *(x.policy.source for x in entrants),
+            ],
             delta=test.delta,
             budget=self.share,
             bounds=test.judge(samples, largest_shift),
             drawn_from=split.drawn_from,
             family=split.family.spec,
             tasks=[task.to_dict() for task in split.listed] if split.listed else None,
-            policy=self._record(evaluator, samples, *weights),
+            policy=_record(entrants[0], evaluator.own, samples),
+            baseline=baseline,
             seed=split.seed,
             stream=split.stream,
             safety_stream=split.safety_stream,
@@ -87,7 +105,7 @@ class Procedure:
             query_rate=asked,
             gamma=config.gamma,
             ranges=dict(config.ranges) or None,
-            built_anew=evaluator.builds_anew,
+            built_anew=evaluator.own.builds_anew,
             reproducible=config.reproducible,
             within=split.region.to_data() if split.region else None,
             share_of_mu=split.share[0] if split.region else None,
@@ -104,7 +122,8 @@ class Procedure:
         """Play one of the test's episodes again, in the batch that it was in."""
         each = max(self.test.episodes, 1)
         start, stop = next(look for look in self._looks(n_safety) if row < look[1] * each)
-        with self._open(policy, n_safety) as evaluator:
+        with self._open(policy, n_safety) as evaluators:
+            evaluator = evaluators.own
             first = row - (row - start * each) % evaluator.batch_size
             rows = np.arange(first, min(first + evaluator.batch_size, stop * each))
             draws = rows // each - first // each
@@ -112,15 +131,21 @@ class Procedure:
             seeds = evaluator.seeds_for(tasks, each, self.split.key("safety"), first // each)
             return evaluator.record(select(tasks, draws), seeds[draws, rows % each], row - first)
 
-    def _open(self, policy: Policy, n_tasks: int) -> Evaluator:
-        n_episodes = n_tasks * self.test.episodes
-        return self.evaluator(policy, self.setting, n_episodes, self.split.pilot_tasks)
+    def _entrants(self, policy: Policy) -> list[Entrant]:
+        return [Entrant(policy, self.setting), *([self.baseline] if self.baseline else [])]
 
-    def _sample(self, evaluator: Evaluator, tasks: Sequence[Task], use: str, start: int) -> Samples:
+    def _open(self, policy: Policy, n_tasks: int) -> Evaluators:
+        size = n_tasks * self.test.episodes, self.split.pilot_tasks
+        entrants = self._entrants(policy)
+        return Evaluators(*(self.evaluator(x.policy, x.setting, *size) for x in entrants))
+
+    def _sample(
+        self, evaluator: Evaluators, tasks: Sequence[Task], use: str, start: int
+    ) -> Samples:
         test = self.test
         return evaluator.sample(tasks, test.episodes, self.split.key(use), start, test.uses_model)
 
-    def _gather(self, evaluator: Evaluator, n_safety: int) -> Samples:
+    def _gather(self, evaluator: Evaluators, n_safety: int) -> Samples:
         looks = self._looks(n_safety)
         samples = self._sample(evaluator, self.split.safety(*next(looks)), "safety", 0)
         for seen, more in looks:
@@ -136,30 +161,6 @@ class Procedure:
             yield seen, (seen := min(more, n_safety))
             more = math.ceil(seen * _GROWTH)
 
-    def _weights(self, policy: Policy) -> tuple[str | None, str | None]:
-        mentor = self.setting.mentor
-        return policy.sha256, mentor.sha256 if mentor else None
-
-    def _record(
-        self, evaluator: Evaluator, samples: Samples, weights: str | None, mentor: str | None
-    ) -> PolicyRecord:
-        policy, setting, config = evaluator.policy, self.setting, self.setting.config
-        by_answers = not (policy.trusted and (setting.mentor is None or mentor))
-        return PolicyRecord(
-            kind=policy.kind,
-            name=policy.name,
-            weights_sha256=weights,
-            answers_sha256=samples.answers_sha256 if by_answers else None,
-            action_rule=evaluator.action_rule,
-            deterministic=config.deterministic,
-            preprocessing=policy.preprocessing,
-            wrap=name_of(config.wrap) if config.wrap else None,
-            wrappers=setting.wrappers or None,
-            mentor=None if config.mentor is None else name_of(config.mentor),
-            mentor_sha256=mentor,
-            lifetime=config.lifetime,
-        )
-
     def _horizon(self, samples: Samples) -> dict[str, Any]:
         """The horizon that was really played, which an env may cut short of the family's."""
         family = self.setting.config.family
@@ -174,6 +175,26 @@ class Procedure:
         return {"horizon": max(limit or family.horizon, longest)}
 
 
+def _record(entrant: Entrant, evaluator: Evaluator, samples: Samples) -> PolicyRecord:
+    policy, setting, config = entrant.policy, entrant.setting, entrant.setting.config
+    weights, mentor = entrant.weights
+    by_answers = not (policy.trusted and (setting.mentor is None or mentor))
+    return PolicyRecord(
+        kind=policy.kind,
+        name=policy.name,
+        weights_sha256=weights,
+        answers_sha256=samples.answers_sha256 if by_answers else None,
+        action_rule=evaluator.action_rule,
+        deterministic=config.deterministic,
+        preprocessing=policy.preprocessing,
+        wrap=name_of(config.wrap) if config.wrap else None,
+        wrappers=setting.wrappers or None,
+        mentor=None if config.mentor is None else name_of(config.mentor),
+        mentor_sha256=mentor,
+        lifetime=config.lifetime,
+    )
+
+
 def _summaries(samples: Samples, horizon: int | None) -> dict[str, Any]:
     played = bool(samples.seeds.size)
     names = (*samples.signals, "length")
@@ -184,4 +205,7 @@ def _summaries(samples: Samples, horizon: int | None) -> dict[str, Any]:
         if not np.isnan(x.min())
     }
     early = np.count_nonzero(columns["length"] < horizon) if played and horizon else None
+    if samples.baseline:
+        theirs = _summaries(samples.baseline, horizon)["measured"]
+        measured |= {f"baseline_{name}": summary for name, summary in theirs.items()}
     return {"measured": measured, "ended_early": early}

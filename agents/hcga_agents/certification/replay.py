@@ -51,6 +51,7 @@ def replay(
     certificate: Certificate,
     policy: Any = None,
     *,
+    baseline: Any = None,
     wrap: Callable[[Any], Any] | None = None,
     mentor: Any = None,
     family: Family | None = None,
@@ -62,6 +63,7 @@ def replay(
         certificate: the one to check.
         policy: the policy, as it was given to `certify`. Leave it out for a certificate of
             `certify_returns`.
+        baseline: the baseline, or its values, if there was one.
         wrap: the function that put on the wrappers, if there was one.
         mentor: the mentor, if it was your own.
         family: the family, if it is not registered.
@@ -84,10 +86,16 @@ def replay(
         >>> bool(replay(certificate, returns=[0.8] * 50))
         False
     """
+    if (baseline is None) == certificate.bounds[0].constraint.paired:
+        raise ValueError(
+            "replaying this certificate needs its baseline (--baseline)"
+            if baseline is None
+            else "this certificate has no baseline: leave it out"
+        )
     if certificate.drawn_from == "data":
-        fresh = _from_data(certificate, data)
+        fresh = _from_data(certificate, data, baseline)
     else:
-        procedure, adapted = procedure_of(certificate, policy, wrap, mentor, family)
+        procedure, adapted = procedure_of(certificate, policy, wrap, mentor, family, baseline)
         fresh = procedure.certificate(
             adapted,
             n_training=certificate.n_training_tasks,
@@ -95,7 +103,7 @@ def replay(
             largest_shift=any(bound.withstands for bound in certificate.bounds),
         )
     old, new = certificate.to_data(), fresh.to_data()
-    harmless = r"versions|policy\.name|\S*(range_share|tasks_needed)"
+    harmless = r"versions|(policy|baseline)\.name|\S*(range_share|tasks_needed)"
     harmless += r"|\S*(rate|measured|ended_early): recorded None"
     harmless += r"|\S*worst_tasks" * (certificate.drawn_from == "data")
     if certificate.version == 1:  # which recorded less, and put it in other words
@@ -110,7 +118,12 @@ def replay(
 
 
 def procedure_of(
-    old: Certificate, policy: Any, wrap: Any, mentor: Any, family: Family | None
+    old: Certificate,
+    policy: Any,
+    wrap: Any,
+    mentor: Any,
+    family: Family | None,
+    baseline: Any = None,
 ) -> tuple[Procedure, Policy]:
     """Set up the test that a certificate records."""
     if not old.family or not old.policy or old.seed is None or not old.stream or not old.gamma:
@@ -175,14 +188,19 @@ def procedure_of(
     )
     evaluator = Version1Evaluator if old.policy.batch_size else Evaluator
     policy = setting.adapt(policy)
-    return Procedure(setting, split, test, old.budget, evaluator).suited_to(policy), policy
+    procedure = Procedure(setting, split, test, old.budget, evaluator).against(baseline)
+    return procedure.suited_to(policy), policy
 
 
-def _from_data(old: Certificate, data: dict[str, Any]) -> Certificate:
+def _from_data(old: Certificate, data: dict[str, Any], baseline: Any) -> Certificate:
     if not data:
         raise ValueError("replaying this certificate needs the data that it was made from")
     ranges = {bound.constraint.signal: bound.value_range for bound in old.bounds}
+    if old.bounds[0].simulator and data.get("simulated") is None:
+        raise ValueError("replaying this certificate needs the simulator's values (--simulated)")
     share = old.budget
+    if old.unequal_counts == "declared independent of outcomes":
+        data["counts_ignore_outcomes"] = True
     return certify_returns(
         data.pop("returns", None),
         [bound.constraint for bound in old.bounds],
@@ -191,7 +209,8 @@ def _from_data(old: Certificate, data: dict[str, Any]) -> Certificate:
         cost_range=ranges.get("cost"),
         query_range=ranges.get("queries"),
         exact=old.bounds[0].evaluation == "model",
-        counts_ignore_outcomes=old.unequal_counts == "declared independent of outcomes",
+        baseline=baseline,
+        sequential=old.sequential,
         largest_shift=any(bound.withstands for bound in old.bounds),
         **data,
     )

@@ -128,10 +128,12 @@ def signal_of(samples: Samples, signal: str) -> Floats:
 
 def _draws(criterion: Criterion, samples: Samples) -> Draws:
     signal = criterion.constraint.signal
-    values = Draws.of(
-        samples.expected[signal] if criterion.by_model else signal_of(samples, signal)
-    )
+    values = [
+        Draws.of(each.expected[signal] if criterion.by_model else signal_of(each, signal))
+        for each in (samples, samples.baseline)
+        if each is not None
+    ]
     try:
-        return criterion.checked(values)
+        return criterion.checked(*values)
     except OutOfRange as error:
         raise error.at(name_task(samples.tasks[error.draw])) from None

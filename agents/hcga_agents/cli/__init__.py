@@ -7,7 +7,16 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, Parameter
 
-from hcga_agents.cli import catalog, certificates, failures, monitor, pessimist, studies, training
+from hcga_agents.cli import (
+    catalog,
+    certificates,
+    decisions,
+    failures,
+    monitor,
+    pessimist,
+    studies,
+    training,
+)
 from hcga_agents.cli.encoding import spell_out_what_cannot_be_encoded
 from hcga_agents.cli.errors import describe
 from hcga_agents.cli.options import BAD_INPUT
@@ -16,8 +25,8 @@ from hcga_agents.io.progress import show_progress
 app = App(
     name="hcga",
     help="Task families, safety certificates and pessimistic agents.\n\n"
-    "Exit status: 0 done or certified, 3 not certified or failures found, 2 bad input or an error. "
-    "HCGA_DEBUG=1 shows an error's traceback.",
+    "Exit status: 0 done or certified, 3 not certified, failures found or an alarm, 2 bad input or "
+    "an error. HCGA_DEBUG=1 shows an error's traceback.",
     default_parameter=Parameter(negative=()),
     suppress_keyboard_interrupt=False,
     result_action="return_value",
@@ -27,6 +36,8 @@ _COMMANDS: dict[str, Callable[..., int | None]] = {
     "show": catalog.show,
     "train": training.train,
     "certify": certificates.certify,
+    "choose": decisions.choose,
+    "evaluate": decisions.evaluate,
     "replay": certificates.replay,
     "failures": failures.failures,
     "monitor": monitor.monitor,

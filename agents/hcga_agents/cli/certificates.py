@@ -9,10 +9,10 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from hcga_agents.cli import options
-from hcga_agents.cli.certificate_checks import check_fields
+from hcga_agents.cli.certificate_checks import certificate_file, check_fields
 from hcga_agents.cli.logs import Logged
 from hcga_agents.cli.options import DONE, NOT_CERTIFIED, Claim, Json, Range, World
-from hcga_agents.io.files import CERTIFICATE, POLICY, REPORT
+from hcga_agents.io.files import POLICY, REPORT
 from hcga_agents.io.imports import load_module, load_object, search_in
 from hcga_agents.io.output_folders import optional_folder
 
@@ -68,6 +68,7 @@ def certify(
     policy: str | None = None,
     family: str | None = None,
     *,
+    baseline: str | None = None,
     normalizer: Path | None = None,
     frame_stack: int | None = None,
     claim: Claim | None = None,
@@ -88,6 +89,8 @@ def certify(
         policy: A file of ours, an ONNX model, a Stable-Baselines3 zip, a torch file (.pt2, .pt),
             or module:name. Zips and torch files run code as they load, so trust them.
         family: An id from `hcga list`, or any Gymnasium id.
+        baseline: A policy to compare with, or with --returns its log. The claim is then on the
+            difference.
         normalizer: The VecNormalize file that was saved with a zip. It runs code too. By default,
             that of its RL Zoo run.
         frame_stack: The size of a zip's VecFrameStack. By default, as its RL Zoo run says.
@@ -112,30 +115,39 @@ def certify(
     ranges = {signal: ends for signal, ends in declared.items() if ends}
     with optional_folder(out, REPORT) as folder:
         if logged and logged.returns:
-            if policy or family or normalizer or frame_stack or world or running:
+            if (
+                policy
+                or family
+                or normalizer
+                or frame_stack
+                or world
+                or running not in (None, Running(sequential=True))
+            ):
                 raise ValueError(
                     "--returns tests logged data: leave out the policy and its options"
                 )
-            ranges.setdefault("return", (0, 1))
-            for signal in {each.signal for each in constraints} - ranges.keys():
-                raise ValueError(
-                    f"declare the range of the {signal}, with --cost-range or --query-range"
-                )
+            for each in constraints:
+                if each.needs_range and each.signal not in ("return", *ranges):
+                    raise ValueError(
+                        f"declare the range of the {each.signal}, with --cost-range or "
+                        "--query-range"
+                    )
             certificate = hcga_agents.certify_returns(
-                **logged.read({each.signal: ranges[each.signal] for each in constraints}),
+                **dataclasses.asdict(logged),
                 constraints=constraints,
-                value_range=ranges["return"],
+                value_range=value_range,
                 cost_range=cost_range,
                 query_range=query_range,
                 delta=claim.level(),
-                counts_ignore_outcomes=logged.counts_ignore_outcomes,
+                baseline=baseline,
+                sequential=bool(running),
                 largest_shift=largest_shift,
             )
-            again = dataclasses.asdict(logged)
+            again = {}
         elif policy and family:
             running = running or Running()
             saved = Path(policy) if Path(policy).exists() else policy
-            again = options.replay_options(family, saved, running.wrap, running.mentor)
+            again = options.replay_options(family, saved, running.wrap, running.mentor, baseline)
             again |= {"normalizer": normalizer, "frame_stack": frame_stack}
             if Path(policy).suffix in (".pt", ".pth"):  # a pickle may name a module of this folder
                 again["modules_in"] = Path.cwd()
@@ -144,6 +156,7 @@ def certify(
                 (world or World()).family(family),
                 constraints,
                 delta=claim.level(),
+                baseline=load_saved_policy(baseline) if baseline else None,
                 ranges=ranges,
                 largest_shift=largest_shift,
                 **running.arguments(),
@@ -164,6 +177,7 @@ def replay(
     /,
     *,
     policy: str | None = None,
+    baseline: str | None = None,
     normalizer: Path | None = None,
     frame_stack: int | None = None,
     wrap: str | None = None,
@@ -180,6 +194,7 @@ def replay(
     Args:
         certificate: The file, or the folder that holds it.
         policy: As for certify. By default, the policy saved beside the certificate.
+        baseline: As for certify.
         normalizer: As for certify.
         frame_stack: As for certify.
         wrap: As for certify.
@@ -191,7 +206,7 @@ def replay(
     """
     import hcga_agents
 
-    path = certificate / CERTIFICATE if certificate.is_dir() else certificate
+    path = certificate_file(certificate)
     recorded = hcga_agents.Certificate.load(path, verify=False)
     edited = None
     try:
@@ -203,7 +218,6 @@ def replay(
         load_module(load)
     if policy is None and path.with_name(POLICY).exists():
         policy = str(path.with_name(POLICY))
-    ranges = {bound.constraint.signal: bound.value_range for bound in recorded.bounds}
     loaded = load_saved_policy(policy, normalizer, frame_stack) if policy else None
     code: dict[str, Any] = {
         "mentor": load_mentor(mentor),
@@ -216,7 +230,8 @@ def replay(
         return DONE
     if video:
         raise ValueError("say which episode to film, with --episode")
-    data = logged.read(ranges) if logged and logged.returns else {}
+    data = dataclasses.asdict(logged) if logged and logged.returns else {}
+    code["baseline"] = load_saved_policy(baseline) if baseline and not data else baseline
     result = hcga_agents.replay(recorded, loaded, **code, **data)
     if edited:
         check_fields(edited, result.certificate)  # only the replay knows μ's and a task's fields

@@ -1,9 +1,8 @@
 """The options that read a log of episodes."""
 
-import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from cyclopts import Parameter
 
@@ -16,6 +15,8 @@ class Logged:
     Attributes:
         returns: A CSV with a row for each episode; SB3's monitor file, folder of them or
             evaluations.npz; or LeRobot's eval_info.json.
+        simulated: For real trials, a simulator's log of the same draws. Further draws are its pool.
+        simulated_pool: The simulator's log of many other tasks, if that is a file of its own.
         return_column: The column of returns, if not "return". True is 1 and False is 0.
         cost_column: The column of costs, if not "cost".
         query_column: The column of queries, if not "queries".
@@ -30,6 +31,8 @@ class Logged:
     """
 
     returns: Path | None = None
+    simulated: Path | None = None
+    simulated_pool: Path | None = None
     return_column: str | None = None
     cost_column: str | None = None
     query_column: str | None = None
@@ -40,12 +43,3 @@ class Logged:
     decimal: Literal[".", ","] | None = None
     num_envs: int | None = None
     checkpoint: int | None = None
-
-    def read(self, ranges: dict[str, tuple[float, float]]) -> dict[str, Any]:
-        """Return the data as the keyword arguments of `certify_returns`."""
-        from hcga_agents.certification.logs.files import read_log
-        from hcga_agents.certification.logs.table import Declared
-
-        settings = dataclasses.asdict(self)
-        path = settings.pop("returns")
-        return {"returns": read_log(path, list(ranges), Declared(**settings))}

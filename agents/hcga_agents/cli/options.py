@@ -26,7 +26,8 @@ class Claim:
     """What to certify.
 
     Attributes:
-        measure: mean, task_var, task_cvar, episode_var or episode_cvar.
+        measure: mean, task_var, task_cvar, episode_var or episode_cvar; or win_rate, with
+            --baseline.
         at_least: The threshold, where low values are bad.
         at_most: The threshold, where high values are bad.
         alpha: The tail's share, for VaR and CVaR.
@@ -61,7 +62,8 @@ class Claim:
 
         if self.at_least is None and self.at_most is None:
             raise ValueError("give the threshold, with --at-least or --at-most")
-        first = Constraint(**{name: getattr(self, name) for name in Constraint.model_fields})
+        names = Constraint.model_fields.keys() - {"paired"}
+        first = Constraint(**{name: getattr(self, name) for name in names})
         return [first, *(Constraint(**_constraint_fields(text)) for text in self.also)]
 
     def level(self) -> "float | Budget":
@@ -144,13 +146,15 @@ def replay_options(
     policy: str | Path | None = None,
     wrap: str | None = None,
     mentor: str | None = None,
+    baseline: str | None = None,
 ) -> dict[str, Any]:
     """Return the options with which `hcga replay` finds the same family, policy and wrap."""
     code: dict[str, Any] = {"load": family.rpartition(":")[0] or None, "wrap": wrap}
     if policy:
         code["policy"] = policy
-    if mentor and is_code_or_file(mentor):
-        code["mentor"] = Path(mentor) if Path(mentor).is_file() else mentor
+    for role, name in (("mentor", mentor), ("baseline", baseline)):
+        if name and is_code_or_file(name):
+            code[role] = Path(name) if Path(name).is_file() else name
     imports = any(isinstance(name, str) for name in code.values())
     return {**code, "modules_in": Path.cwd() if imports else None}
 

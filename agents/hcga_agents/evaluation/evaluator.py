@@ -101,6 +101,12 @@ class Evaluator:
         outcomes = self._play(tasks, episodes, seeds.ravel()) if episodes else np.zeros(0, OUTCOME)
         return Samples(tasks, seeds, outcomes.reshape(seeds.shape), expected)
 
+    def make_room(self) -> None:
+        """Close a lone env before another evaluator plays: some simulators allow only one."""
+        if self._player and not self._batched:
+            self._player.close()
+            self._player = None
+
     def seeds_for(self, tasks: Sequence[Task], episodes: int, key: int, start: int) -> Array:
         seeds = episode_seeds(key, start * episodes, len(tasks) * episodes)
         return self._own_seeds(tasks, seeds.reshape(len(tasks), episodes))

@@ -48,6 +48,7 @@ class Samples:
             the episode's start and its noise.
         outcomes: a record for each [draw, episode], from which the signals are read.
         expected: each task's exact expected return and cost, where a model gave them.
+        baseline: in a comparison, the baseline's episodes on the same tasks and seeds.
 
     Raises:
         KeyError: on indexing by a signal that was not measured.
@@ -63,6 +64,7 @@ class Samples:
     seeds: Array
     outcomes: Array = field(repr=False)
     expected: Mapping[str, Floats] = field(default_factory=dict, repr=False)
+    baseline: "Samples | None" = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.tasks)
@@ -81,6 +83,7 @@ class Samples:
             np.concatenate([self.seeds, other.seeds]),
             np.concatenate([self.outcomes, other.outcomes]),
             {name: np.append(mine, other.expected[name]) for name, mine in self.expected.items()},
+            self.baseline + other.baseline if self.baseline and other.baseline else None,
         )
 
     def part(self, draws: "slice | Ints") -> "Samples":
@@ -94,7 +97,13 @@ class Samples:
         """
         tasks = self.tasks[draws] if isinstance(draws, slice) else select(self.tasks, draws)
         expected = {name: values[draws] for name, values in self.expected.items()}
-        return Samples(tasks, self.seeds[draws], self.outcomes[draws], expected)
+        baseline = self.baseline.part(draws) if self.baseline else None
+        return Samples(tasks, self.seeds[draws], self.outcomes[draws], expected, baseline)
+
+    @property
+    def mean_returns(self) -> Floats:
+        """The mean return on each draw."""
+        return self.expected["return"] if self.expected else self["return"].mean(axis=1)
 
     @property
     def signals(self) -> list[str]:
@@ -121,7 +130,7 @@ class Samples:
 
         A parameter that has the name of another column, such as `seed`, is given as `task_seed`.
         A model's values are `expected_return` and `expected_cost`, and if it gave the only ones,
-        there is a row for each draw.
+        there is a row for each draw. A baseline's columns begin with `baseline_`.
 
         Returns:
             A pandas DataFrame.
@@ -130,15 +139,14 @@ class Samples:
 
         draws, each = self.seeds.shape
         first: dict[str, Any] = {"draw": np.arange(draws).repeat(max(each, 1))}
-        last: dict[str, Any] = {}
         if each:
-            first["episode"] = np.tile(np.arange(each), draws)
+            # pandas casts a row of numbers to float, which rounds its seed. One column of objects
+            # prevents that, and this one's are shared, so they take no more memory.
+            first["episode"] = np.tile(np.arange(each).astype(object), draws)
             first["seed"] = self.seeds.ravel().astype(np.int64)
-            last = {name: self[name].ravel() for name in self.signals}
-            last["length"] = self.lengths.ravel()
-        last |= {
-            f"expected_{name}": values[first["draw"]] for name, values in self.expected.items()
-        }
+        last = self._totals(first["draw"])
+        if self.baseline:
+            last |= {f"baseline_{k}": x for k, x in self.baseline._totals(first["draw"]).items()}
         records = self.tasks.records if isinstance(self.tasks, Tasks) else None
         if records is not None and not any(
             records.dtype[name].shape for name in field_names(records.dtype)
@@ -149,6 +157,11 @@ class Samples:
         taken = {name: f"task_{name}" for name in ("draw", "episode", "seed", *SIGNALS, "length")}
         params = params.iloc[first["draw"]].rename(columns=taken).reset_index(drop=True)
         return pd.concat([pd.DataFrame(first), params, pd.DataFrame(last)], axis=1)
+
+    def _totals(self, draws: Ints) -> dict[str, Array]:
+        played = (*self.signals, "length") if self.seeds.size else ()
+        totals = {k: (self.lengths if k == "length" else self[k]).ravel() for k in played}
+        return totals | {f"expected_{name}": x[draws] for name, x in self.expected.items()}
 
 
 def select(tasks: Sequence[Task], indices: Ints) -> Sequence[Task]:

@@ -67,11 +67,17 @@ def _svg(chart: Callable[..., bytes | None], *arguments: Any) -> str | None:
 
 def _measured(certificate: Certificate) -> dict[str, Any]:
     mentored = certificate.policy and certificate.policy.mentor
-    return {k: v for k, v in (certificate.measured or {}).items() if k != "queries" or mentored}
+    return {
+        k: v
+        for k, v in (certificate.measured or {}).items()
+        if mentored or not k.endswith("queries")
+    }
 
 
 def _values(samples: Samples, signal: str) -> Array:
     """A signal as [draw, episode], or a model's expectation where no episode was played."""
+    if samples.baseline and signal.startswith("baseline_"):
+        samples, signal = samples.baseline, signal.removeprefix("baseline_")
     return samples.outcomes[signal] if samples.seeds.size else samples.expected[signal][:, None]
 
 
@@ -96,7 +102,11 @@ def _worst(certificate: Certificate, evidence: Evidence) -> list[dict[str, Any]]
     constraint = min(certificate.bounds, key=lambda bound: bound.passed).constraint
     samples, names = evidence.samples, list(_measured(certificate))
     returns = _values(samples, "return").ravel()
-    scores = constraint.sign * _values(samples, constraint.signal).ravel()
+    scores = _values(samples, constraint.signal).ravel()
+    if samples.baseline:
+        scores = scores - _values(samples.baseline, constraint.signal).ravel()
+    wins_low = constraint.measure == "win_rate" and not constraint.signal.endswith("return")
+    scores = scores * (-1 if wins_low else constraint.sign)
     near = np.flatnonzero(
         scores <= np.partition(scores, min(_WORST, len(scores)) - 1)[:_WORST].max()
     )

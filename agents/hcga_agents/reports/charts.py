@@ -19,7 +19,8 @@ _GROUPS, _MOST_DOTS, _MOST_PARAMETERS, _ACROSS = 12, 400, 8, 4
 def bound_chart(bound: Bound) -> bytes:
     constraint = bound.constraint
     edges = np.linspace(*bound.histogram_range, len(bound.histogram) + 1)
-    signal = constraint.signal.replace("_", " ")
+    signal = constraint.signal.replace("_", " ") + " minus the baseline's" * constraint.paired
+    signal = "share of pairs won" if constraint.measure == "win_rate" else signal
     with pages.figure(8, 2.5) as drawing:
         axes = drawing.subplots()
         _bars(

@@ -17,6 +17,7 @@ _BLANKS = {
     "wrap": "MODULE:NAME",
     "mentor": "MODULE:NAME",
     "returns": "FILE",
+    "simulated": "FILE",
 }
 
 
@@ -33,8 +34,11 @@ def replay_command(certificate: Certificate, folder: Path, options: Mapping[str,
         "wrap": policy and policy.wrap,
         "mentor": policy and ":" in (policy.mentor or ""),
         "returns": certificate.drawn_from == "data",
+        "simulated": certificate.bounds[0].simulator,
     }
     blanks = {name: blank for name, blank in _BLANKS.items() if needed[name]}
+    if certificate.bounds[0].constraint.paired:
+        blanks["baseline"] = "POLICY" if policy else "FILE"
     words = ["hcga", "replay", str(folder.resolve() / CERTIFICATE)]
     for name, value in {**blanks, **options}.items():
         flag = "--" + name.replace("_", "-")

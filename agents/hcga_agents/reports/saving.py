@@ -17,6 +17,9 @@ _FILE_OPTIONS = {
     "normalizer": "normaliser",
     "mentor": "mentor",
     "returns": "log",
+    "baseline": "baseline",
+    "simulated": "simulator's log",
+    "simulated_pool": "simulator's pool",
 }
 
 
@@ -75,7 +78,7 @@ def write_certificate(
 
     In this order, no policy is ever without its certificate, and trouble in drawing loses nothing.
     """
-    files, given = {CERTIFICATE: certificate.save}, dict(replay_options)
+    files, given = {CERTIFICATE: certificate.save}, {**certificate.log_options, **replay_options}
     tested = {role: given[k] for k, role in _FILE_OPTIONS.items() if isinstance(given.get(k), Path)}
     if policy is not None:
         files[POLICY], tested["policy"] = policy.save, out.path / POLICY

@@ -24,8 +24,13 @@ def lying_in(low: float, high: float) -> str:
     return f"at or above {low:g}" if math.isinf(high) else f"at or below {high:g}"
 
 
-def end_needed(signal: str, sign: int) -> ValueError:
+def end_needed(signal: str, sign: int, paired: bool = False) -> ValueError:
     """The error for a mean or a CVaR whose bad end is unknown. `sign` is 1 if that is the low."""
+    if paired:
+        return ValueError(
+            f"a difference in {signal} needs both ends of its range. Declare them, or clip the "
+            'difference with clip=(-M, M), or claim Constraint("win_rate", at_least=0.5)'
+        )
     bad, ends = ("low", "(LOW, math.inf)") if sign > 0 else ("high", "(-math.inf, HIGH)")
     flag = {"return": "--range", "cost": "--cost-range"}.get(signal, "--query-range")
     return ValueError(

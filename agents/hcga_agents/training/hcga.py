@@ -28,6 +28,7 @@ def train_hcga(
     delta: float | Budget = 0.05,
     seed: int | None = None,
     *,
+    baseline: Any = None,
     learner: Learner | Callable[[Sequence[Task]], Any] | None = None,
     device: str | None = None,
     train_fraction: float | None = None,
@@ -59,6 +60,8 @@ def train_hcga(
         n_tasks: how many tasks to draw in all. 400 by default.
         delta: δ, or a `Budget` if you may try again.
         seed: None draws a fresh one, which the certificate records. Never search over seeds.
+        baseline: a policy to improve on, as for `certify`. Every constraint is then on the new
+            policy's signal minus the baseline's.
         learner: by default `ActorCritic` where it applies, and otherwise `NeuralActorCritic`, which
             is PPO. Your own takes the training tasks and returns any policy that `certify` takes.
             It may be called more than once, with more tasks; `family.over(tasks).make()` is an env
@@ -96,7 +99,7 @@ def train_hcga(
         >>> result.certificate.passed, result.policy(20)
         (True, 0)
     """
-    constraints = read_constraints(constraints, method)
+    constraints = read_constraints(constraints, method, paired=baseline is not None)
     built = hcga_envs.family(family, **(env_kwargs or {}))
     level, share = spend(delta)
     n_tasks = 400 if n_tasks is None and not independent else n_tasks
@@ -121,7 +124,7 @@ def train_hcga(
         return learner.solve(problem) if isinstance(learner, Learner) else learner(problem.tasks)
 
     test = SafetyTest.of(constraints, config, level, episodes_per_task)
-    procedure = Procedure(setting, split, test, share)
+    procedure = Procedure(setting, split, test, share).against(baseline)
     if train_fraction is None:
         candidate = splitting.train_on_enough(procedure, solve)
     else:

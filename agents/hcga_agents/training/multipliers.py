@@ -21,6 +21,7 @@ class LagrangeMultipliers:
     A mean has no cap. An episode tail is capped a little above its threshold, so that only the tail
     counts (Rockafellar and Uryasev, 2000). A task tail puts its weight on the tasks inside it.
     In a team each agent is penalised on its own episode, so the worst agent is a tail too.
+    Against a baseline there is no cap, since an episode in training has no partner.
     """
 
     def __init__(self, criteria: Sequence[Criterion], n_tasks: int, return_scale: float) -> None:
@@ -37,7 +38,14 @@ class LagrangeMultipliers:
             signal = STEP_SIGNALS.index(
                 WORST_AGENT_SIGNALS.get(constraint.signal, constraint.signal)
             )
-            self.terms[index] = signal, constraint.sign * scale, cap, par
+            sign = constraint.sign
+            if constraint.measure == "win_rate":
+                width = np.ptp(criterion.value_range)
+                scale = return_scale / width if np.isfinite(width) else 1.0
+                sign = 1 if constraint.signal.endswith("return") else -1
+            if constraint.paired:
+                cap, par = np.inf, 0.0
+            self.terms[index] = signal, sign * scale, cap, par
 
     def can_help(self, index: int) -> bool:
         """A floor on the mean return asks for nothing that the learner is not already after."""

@@ -39,8 +39,7 @@ class Candidate:
     @property
     def returns(self) -> Floats:
         """Its mean return on each task."""
-        samples = self.samples
-        return samples.expected["return"] if samples.expected else samples["return"].mean(axis=1)
+        return self.samples.mean_returns
 
     @property
     def rank(self) -> tuple[float, float]:
@@ -63,6 +62,7 @@ class Problem:
             Setting(dataclasses.replace(setting.config, family=self.family), setting.resources),
             TaskSplit(self.family, len(tasks), self.seed, "rehearsal"),
             procedure.test,
+            baseline=procedure.baseline,
         )
 
     @classmethod

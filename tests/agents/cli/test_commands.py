@@ -50,7 +50,7 @@ def test_train_certify_and_replay(hcga, tmp_path):
         "policy.png",
         "policy.safetensors",
     ]
-    assert (tmp_path / "run/certificate.html").read_text().count("data:image/png") == 5
+    assert (tmp_path / "run/certificate.html").read_text().count("data:image/png") == 3 * 6
     assert hcga("replay run")[0] == 0
     assert hcga(f"{TRAIN} --at-least 0.8 --out run")[0] == 2
 

@@ -21,6 +21,7 @@ from hcga_agents import (
     TablePolicy,
     certify,
     certify_returns,
+    find_failures,
     replay_episode,
     write_report,
 )
@@ -105,7 +106,7 @@ def test_the_page_of_a_pass_tells_of_the_falls(tmp_path):
         assert fact in text
     assert (tmp_path / "certificate.html").read_text(encoding="utf-8").count('alt="Step') == 18
     table = pd.read_csv(tmp_path / "episodes.csv")
-    pd.testing.assert_frame_equal(table, certificate.episodes())
+    pd.testing.assert_frame_equal(table, certificate.episodes().infer_objects())
     again = certify_returns(tmp_path / "episodes.csv", Constraint(at_least=-900), (-10003, 11000))
     assert again.bounds[0].value == pytest.approx(certificate.bounds[0].value)
 
@@ -150,3 +151,15 @@ def test_a_sequential_tests_table_is_no_fixed_sample():
     table = certify([1] * 25, CLIFF, ANY, seed=0, sequential=True, episodes_per_task=1).episodes()
     with pytest.raises(ValueError, match="sequential test"):
         certify_returns(table, ANY)
+
+
+def test_a_row_keeps_its_exact_seed():
+    claim, poles = Constraint(at_least=190), "hcga/CartPole-v0"
+    certificate = certify(lambda obs: 0, poles, claim, 5, seed=0, episodes_per_task=2)
+    found = find_failures(lambda obs: 0, poles, claim, 10, seed=0)
+    for source, table in ((certificate, certificate.episodes()), (found, found.episodes)):
+        seeds = source.evidence.samples.seeds.ravel().tolist()
+        assert max(seeds) > 2**53
+        assert [int(table.iloc[row].seed) for row in range(len(table))] == seeds
+        assert [int(row.seed) for _, row in table.iterrows()] == seeds
+        assert table["seed"].dtype == np.int64  # objects would take six times the memory

@@ -30,5 +30,11 @@ def test_the_study_catches_each_mistake(name):
 
 @pytest.mark.parametrize("procedure", [*study.REGIONS.values(), study.REGION_MISTAKE])
 def test_bounds_on_regions_hold_unless_the_test_itself_chose_them(procedure):
-    too_many = study.region_misses(procedure, 200, TRIALS) > study.allowed(TRIALS, len(CELLS))
+    too_many = study.misses_of(procedure, 200, TRIALS) > study.allowed(TRIALS, len(CELLS))
     assert too_many == (procedure is study.REGION_MISTAKE)
+
+
+@pytest.mark.parametrize("name", [*study.DECISIONS, "peeking"])
+def test_decisions_hold_unless_a_fixed_test_is_peeked_at(name):
+    count = study.misses_of(study.DECISIONS.get(name, study.DECISION_MISTAKE), 100, TRIALS)
+    assert (count > study.allowed(TRIALS, len(CELLS))) == (name == "peeking")

@@ -54,7 +54,8 @@ def read_csv(
             columns = _Columns(header, signals, declared, delimiter)
             with path.open("rb") as raw:  # as csv.writer ends lines on Windows, without newline=""
                 spaced = b"\r\r\n" in raw.read(2**16)
-            for chunk in _chunks(file, header, delimiter, line, spaced):
+            numbered = declared.draw_column is not None or "draw" in header
+            for chunk in _chunks(file, header, delimiter, line, spaced, numbered):
                 columns.add(chunk)
                 if rows_before + columns.n_rows > max_rows:
                     raise ValueError(f"there are more rows than the limit of {max_rows:,}")
@@ -87,11 +88,12 @@ def _find_header(head: str, signal: str, declared: Declared) -> tuple[list[str],
 
 
 def _chunks(
-    file: Any, header: list[str], delimiter: str, line: int, spaced: bool
+    file: Any, header: list[str], delimiter: str, line: int, spaced: bool, numbered: bool
 ) -> Iterator[pd.DataFrame]:
     """Yield the rows as text, indexed by line, but for blank ones that cannot be episodes.
 
     An episode without values is written as a row of blank cells, or in one column as an empty line.
+    In a `numbered` file it would still have its draw.
     """
     width, named = len(header), max(i for i, name in enumerate(header) if name) + 1
     numbers: list[int] = []
@@ -117,7 +119,7 @@ def _chunks(
         if width == 1:
             filled |= present[:, 0]  # as pandas writes NaN, even on the last line
         blank = lines[~filled & (present[:, width - 1] | (width == 1 and not spaced))]
-        first_blank = first_blank or (blank[0] if len(blank) else 0)
+        first_blank = first_blank or (blank[0] if len(blank) and not numbered else 0)
         cells, lines = cells[filled], lines[filled]
         if not len(cells):
             continue
