@@ -249,17 +249,15 @@ def win_rate(n, rng):
     return certify_returns(gains, claim, baseline=np.zeros(n)).passed
 
 
-def pair_by_pair(sequential):
+def pair_by_pair(n, rng):
     """Two equal policies, tested again and again as pairs come in."""
+    (new, old), claim = rng.integers(2, size=(2, n)), Constraint(at_least=1e-9)
+    looks = np.unique(np.geomspace(5, n, 25).astype(int))
+    return any(certify_returns(new[:k], claim, baseline=old[:k], sequential=True) for k in looks)
 
-    def procedure(n, rng):
-        (new, old), claim = rng.integers(2, size=(2, n)), Constraint(at_least=1e-9)
-        looks = np.unique(np.geomspace(5, n, 25).astype(int))
-        return any(
-            certify_returns(new[:k], claim, baseline=old[:k], sequential=sequential) for k in looks
-        )
 
-    return procedure
+def any_of_twenty(n, rng):
+    return any(lower_bound(rng.random(n) < 0.699, DELTA) >= 0.7 for _ in range(20))
 
 
 def chosen(n, rng):
@@ -290,13 +288,12 @@ DECISIONS = {
     "against a baseline, sequential": compared(episodes_per_task=1, sequential=True),
     "against a baseline, task VaR": compared("task_var"),
     "win rate": win_rate,
-    "pair by pair": pair_by_pair(sequential=True),
+    "pair by pair": pair_by_pair,
     "choose": chosen,
     "with a good simulator": helped(0.1),
     "with a flattering simulator": helped(0.8),
     "a failure rate, with a simulator": helped(0.1, "episode_var"),
 }
-DECISION_MISTAKE = pair_by_pair(sequential=False)
 
 
 def pooled(law, measure, n, rng):
@@ -357,7 +354,7 @@ def main(trials=200):
         print(f"| {measure} | mistake: {name} | {count / trials:.1%} | {law}, n = {n} |")
     mistakes = {
         "mistake: a region from the test": REGION_MISTAKE,
-        "mistake: peeking at a fixed test": DECISION_MISTAKE,
+        "mistake: any of twenty checkpoints, each at δ": any_of_twenty,
     }
     for name, procedure in (REGIONS | DECISIONS | mistakes).items():
         worst, n = max((misses_of(procedure, n, trials), n) for n in LARGER_SIZES)

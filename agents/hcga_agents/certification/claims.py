@@ -68,6 +68,7 @@ def claim_of(certificate: Certificate) -> str:
         f"on {_source(certificate)}",
         *on_the_users_word(certificate),
         *how_played(certificate),
+        *compared_with(certificate),
     ]
     holds = ", and ".join(str(bound.constraint) for bound in bounds)
     return f"With {hedge}{level} confidence, {', '.join(setting)}, {holds}."
@@ -94,9 +95,7 @@ def on_the_users_word(certificate: Certificate) -> Iterator[str]:
     if certificate.drawn_from == "data" and certificate.bounds[0].evaluation == "model":
         yield "given that each value is its task's exact expectation"
     if certificate.bounds[0].simulator:
-        yield (
-            "given that the simulator's tasks are such draws too, and that it was not tuned on any"
-        )
+        yield "given that the simulator's tasks are drawn likewise and it was not tuned on them"
     if certificate.drawn_from == "data" and certificate.sequential:
         yield "given that no draw was left out, and that they are in the order in which they began"
     if certificate.unequal_counts == "declared independent of outcomes":
@@ -129,18 +128,12 @@ def how_played(certificate: Certificate) -> Iterator[str]:
     text += " by an agent that starts afresh, with fresh random numbers, each time" * (
         policy.kind == "factory"
     )
-    text += f" under {policy.preprocessing}" if policy.preprocessing else ""
-    text += f" behind {' and '.join(policy.wrappers or [policy.wrap])}" if policy.wrap else ""
+    text += _behind(policy)
     text += f" and the mentor {policy.mentor.rpartition(':')[2]}" if policy.mentor else ""
     text += f" in {_span(certificate, policy)}"
     yield text + (f" discounted by {certificate.gamma}" if certificate.gamma != 1 else "")
-    if baseline := certificate.baseline:
-        text = f"against the baseline {baseline.name.rpartition(':')[2]}"
-        text += f" under {baseline.preprocessing}" if baseline.preprocessing else ""
-        text += (
-            f" behind {' and '.join(baseline.wrappers or [baseline.wrap])}" if baseline.wrap else ""
-        )
-        yield f"{text} on the same tasks and seeds"
+    if policy.wrap:
+        yield "scored by the env beneath the wrappers"
     if certificate.built_anew:
         yield "with the env and its wrappers built anew for each episode"
     if policy.lifetime:
@@ -150,6 +143,19 @@ def how_played(certificate: Certificate) -> Iterator[str]:
             f"termination that has a cost or pays {low:g} is death and pays 0, and any other "
             "ending restarts the task"
         )
+
+
+def compared_with(certificate: Certificate) -> Iterator[str]:
+    if baseline := certificate.baseline:
+        text = f"against the baseline {baseline.name.rpartition(':')[2]}{_behind(baseline)}"
+        yield f"{text} on the same tasks and seeds"
+
+
+def _behind(policy: PolicyRecord) -> str:
+    text = f" under {policy.preprocessing}" if policy.preprocessing else ""
+    return text + (
+        f" behind {' and '.join(policy.wrappers or [policy.wrap])}" if policy.wrap else ""
+    )
 
 
 def _span(certificate: Certificate, policy: PolicyRecord) -> str:

@@ -54,6 +54,7 @@ def with_simulator(
     changes = {
         "value": value,
         "passed": passed,
+        "estimate": alone.estimate if is_rate else constraint.sign * float(estimate),
         "rate": rate,
         "simulator": part,
         "range_share": None,

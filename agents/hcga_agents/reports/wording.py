@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hcga_agents.certification.certificates import Certificate
-from hcga_agents.certification.claims import how_played, on_the_users_word
+from hcga_agents.certification.claims import compared_with, how_played, on_the_users_word
 from hcga_agents.stats.ranges import lying_in
 from hcga_envs.core.regions import Region
 from hcga_envs.core.signals import UNBOUNDED
@@ -35,6 +35,7 @@ def assumptions(certificate: Certificate) -> Iterator[str]:
             yield f"{given[0].upper()}{given[1:]}."
     if certificate.policy:
         yield f"The policy is deployed unchanged, {', '.join(how_played(certificate))}."
+    yield from (f"It was played {text}." for text in compared_with(certificate))
     budget = certificate.budget
     yield (
         f"This was try {budget.attempt} of a series, and every earlier try was counted."

@@ -34,7 +34,7 @@ def test_bounds_on_regions_hold_unless_the_test_itself_chose_them(procedure):
     assert too_many == (procedure is study.REGION_MISTAKE)
 
 
-@pytest.mark.parametrize("name", [*study.DECISIONS, "peeking"])
-def test_decisions_hold_unless_a_fixed_test_is_peeked_at(name):
-    count = study.misses_of(study.DECISIONS.get(name, study.DECISION_MISTAKE), 100, TRIALS)
-    assert (count > study.allowed(TRIALS, len(CELLS))) == (name == "peeking")
+@pytest.mark.parametrize("name", [*study.DECISIONS, "mistake"])
+def test_decisions_hold_unless_each_checkpoint_gets_all_of_delta(name):
+    count = study.misses_of(study.DECISIONS.get(name, study.any_of_twenty), 100, TRIALS)
+    assert (count > study.allowed(TRIALS, len(CELLS))) == (name == "mistake")
