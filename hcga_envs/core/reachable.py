@@ -53,13 +53,28 @@ def reachable(*roots: object, code: bool = False) -> list[Any]:
 
 def state_digest(*roots: object) -> int | None:
     """Digest the numbers that `roots` hold. None if some are hidden, as an iterator's place is."""
-    digest, tensor = 0, getattr(sys.modules.get("torch"), "Tensor", ())
-    for holder in reachable(*roots, code=True):
-        if isinstance(holder, Iterator):
+    digest = 0
+    for _, _, content in _contents(roots):
+        if content is None:
             return None
+        digest = zlib.crc32(content, digest)
+    return digest
+
+
+def state_by_path(*roots: object) -> dict[Path, bytes | None]:
+    """What `state_digest` reads, under the way to each part. A hidden one is None."""
+    return {(*path, name): content for path, name, content in _contents(roots)}
+
+
+def _contents(roots: Iterable[object]) -> Iterator[tuple[Path, Any, bytes | None]]:
+    tensor = getattr(sys.modules.get("torch"), "Tensor", ())
+    for path, holder in paths_from(*roots, code=True):
+        if isinstance(holder, Iterator):
+            yield path, None, None
         if isinstance(holder, (*_CONTAINERS, set)):
-            digest = zlib.crc32(b"%d" % len(holder), digest)
-        for _, part in _items(holder) if isinstance(holder, _CONTAINERS) else _parts(holder, True):
+            yield path, None, b"%d" % len(holder)
+        parts = _items(holder) if isinstance(holder, _CONTAINERS) else _parts(holder, True)
+        for name, part in parts:
             if isinstance(part, np.ndarray):
                 content = part.flat[:: 1 + part.size // _SAMPLED].tobytes()
             elif isinstance(part, tensor):
@@ -68,8 +83,7 @@ def state_digest(*roots: object) -> int | None:
                 content = repr(part).encode()
             else:
                 continue
-            digest = zlib.crc32(content, digest)
-    return digest
+            yield path, name, content
 
 
 def is_users(thing: object) -> bool:

@@ -1,6 +1,7 @@
 """Reading one policy's measurements, from arrays, a table or a file, as a fair sample."""
 
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,7 +23,11 @@ ARGUMENTS = {
     "cost": ("costs", "cost_range"),
     "queries": ("queries", "query_range"),
 }
-_FOR_ARRAYS_TOO = "counts_ignore_outcomes", "one_policy"
+FOR_ARRAYS_TOO = "counts_ignore_outcomes", "one_policy"
+_NAMES_A_DRAW = re.compile(
+    r"draw|task_id|episodes?|copy|log|stream|round|(\w+_)?(run|seed)\w*"
+    r"|(robot|car|vehicle|device|task|env|sim|world)_\w+"
+)
 
 
 @dataclass(frozen=True)
@@ -72,10 +77,10 @@ def read_measurements(
 ) -> Measurements:
     """`given` has values by signal, or a table under "return", which `options` help to read."""
     returns, others = given.get("return"), [given.get("cost"), given.get("queries"), labels]
-    if (frame := _frame_of_series(given, options["draw_column"])) is not None:
+    if (frame := _frame_of_series(given)) is not None:
         returns, others = frame, [labels]
-    if (table := _as_table(returns, list(limits), options)) is None:
-        for name in (k for k, value in options.items() if value and k not in _FOR_ARRAYS_TOO):
+    if (table := as_table(returns, list(limits), options)) is None:
+        for name in (k for k, value in options.items() if value and k not in FOR_ARRAYS_TOO):
             raise ValueError(
                 f"{name} needs a file or a DataFrame of episodes, with a column named 'return' "
                 "or named by return_column="
@@ -103,52 +108,6 @@ def read_measurements(
     return _evened(measured, table.declared.counts_ignore_outcomes and not chosen.missing)
 
 
-def read_beside(
-    name: str,
-    source: Any,
-    constraints: Sequence[Constraint],
-    limits: Mapping[str, Range],
-    options: dict[str, Any],
-) -> Measurements:
-    """Read a baseline's or a simulator's values: an array, arrays by signal, a table or a file."""
-    by_signal = isinstance(source, Mapping) and source and source.keys() <= ARGUMENTS.keys()
-    try:
-        if (table := None if by_signal else _as_table(source, list(limits), options)) is not None:
-            measured = read_measurements({"return": table}, constraints, limits, options)
-        elif by_signal or len(limits) == 1:
-            plain = {k: v if k in _FOR_ARRAYS_TOO else None for k, v in options.items()}
-            given = source if by_signal else dict.fromkeys(limits, source)
-            measured = read_measurements(given, constraints, limits, plain)
-        else:
-            raise ValueError(f"give the values of each signal, as {{{next(iter(limits))!r}: …, …}}")
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from None
-    if measured.missing or measured.stopped or measured.candidates > 1:
-        raise ValueError(
-            f"{name} must be a whole table of one policy's episodes, with a draw column"
-        )
-    return measured
-
-
-def matched(name: str, own: Measurements, other: Measurements) -> list[int]:
-    """For each of our draws, the same one among the other's: by label, or else by position."""
-    if own.missing or own.stopped:
-        raise ValueError(f"a run that was stopped midway cannot be paired with {name}")
-    if own.labels is None or other.labels is None:
-        if len(other.counts) != len(own.counts):
-            raise ValueError(
-                f"{name} has {len(other.counts)} draws, for {len(own.counts)}: give a row for "
-                "each, in order"
-            )
-        return list(range(len(own.counts)))
-    places = {label: index for index, label in enumerate(other.labels)}
-    for label in (each for each in own.labels if each not in places):
-        raise ValueError(
-            f"{name} lacks draw {label}: dropping unmatched draws would void the bound"
-        )
-    return [places[label] for label in own.labels]
-
-
 def _evened(measured: Measurements, counts_ignore_outcomes: bool) -> Measurements:
     counts, labels = measured.counts, measured.labels
     if any(not np.array_equal(draws.counts, counts) for draws in measured.data.values()):
@@ -163,21 +122,51 @@ def _evened(measured: Measurements, counts_ignore_outcomes: bool) -> Measurement
     return replace(measured, data=data, unequal="first episodes")
 
 
-def _frame_of_series(given: Mapping[str, Any], draw_column: str | None) -> Any:
-    """Join Series whose index says that rows share a task, which an array would forget."""
-    if (pd := sys.modules.get("pandas")) is None:
+def _frame_of_series(given: Mapping[str, Any]) -> Any:
+    """Join Series whose index says what an array would forget, such as that rows share a task."""
+    if not (indexes := _indexes(given)):
         return None
+    import pandas as pd
+
+    if not any(map(_describes_rows, indexes)):
+        return None
+    return pd.DataFrame({name: each for name, each in given.items() if each is not None})
+
+
+def _describes_rows(index: Any) -> bool:
+    """Whether an index groups rows, or counts steps or policies, and does not only name draws."""
+    from hcga_agents.certification.logs.table import heading
+    from hcga_agents.certification.logs.table_checks import is_checked
+
+    for level, name in enumerate(index.names):
+        if name is None and index.nlevels == 1:  # row numbers, which `concat` repeats
+            continue
+        checked = is_checked(heading(name)) and not _NAMES_A_DRAW.fullmatch(heading(name))
+        if checked or index.get_level_values(level).has_duplicates:
+            return True
+    return False
+
+
+def _indexes(given: Mapping[str, Any]) -> list[Any]:
+    pd = sys.modules.get("pandas")
+    return [each.index for each in given.values() if pd and isinstance(each, pd.Series)]
+
+
+def _options_for_series(given: Mapping[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """Of what was said of the main table's draws, what also applies to these Series."""
+    if _frame_of_series(given) is None:
+        return {}
     from hcga_agents.certification.logs.table import heading
 
-    marks = {"draw", "task", "task_id", heading(draw_column or "draw")}
-    for index in (each.index for each in given.values() if isinstance(each, pd.Series)):
-        levels = (level for level, name in enumerate(index.names) if heading(name) in marks)
-        if any(index.get_level_values(level).has_duplicates for level in levels):
-            return pd.DataFrame({name: each for name, each in given.items() if each is not None})
-    return None
+    levels = {heading(name) for index in _indexes(given) for name in index.names}
+    column = options["draw_column"]
+    return {
+        "draw_column": column if column and heading(column) in levels else None,
+        "every_row_is_a_draw": options["every_row_is_a_draw"] and "draw" not in levels,
+    }
 
 
-def _as_table(returns: Any, signals: list[str], options: dict[str, Any]) -> "LogTable | None":
+def as_table(returns: Any, signals: list[str], options: dict[str, Any]) -> "LogTable | None":
     """Tell a table with a row for each episode from values[task, episode]."""
     is_path = isinstance(returns, str | os.PathLike)
     if not is_path and "pandas" not in sys.modules:  # no table, and pandas is slow to import

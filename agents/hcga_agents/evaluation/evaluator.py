@@ -8,6 +8,7 @@ from typing import Self, get_args
 import numpy as np
 
 from hcga_agents.evaluation.audit import Auditor, Mismatch
+from hcga_agents.evaluation.cursors import check_cursors
 from hcga_agents.evaluation.episodes import Episode
 from hcga_agents.evaluation.fixed_draws import check_fixed_draws
 from hcga_agents.evaluation.player import PilotPlayer, Played, Player, Trace, extremes
@@ -245,6 +246,8 @@ class Evaluator:
                 )
                 if not auditor.drifts:
                     check_fixed_draws(reference, played.traces[0])
+                if batch_size == 1 or self.policy.trusted:  # once in a pilot is enough
+                    check_cursors(reference, played.traces[0], self._planned)
         self._note(auditor)
 
     def _audit(self) -> None:

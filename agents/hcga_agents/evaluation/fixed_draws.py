@@ -25,7 +25,7 @@ def check_fixed_draws(player: Player, trace: Trace) -> None:
     player.close()  # some simulators allow only one env at a time
     if isinstance(family, FactoryFamily):
         with player.isolated(0), family.build(trace.task[0]) as env:
-            probe = _Probe(player, env, _executed(trace, env), lambda: env.reset(seed=0))
+            probe = _Probe(player, env, executed_actions(trace, env), lambda: env.reset(seed=0))
             probe.check(f"the env {family.id}")
     if config.wrap is not None:
         with player.isolated(0), contextlib.closing(Stack(config, player.shared)) as stack:
@@ -34,7 +34,7 @@ def check_fixed_draws(player: Player, trace: Trace) -> None:
             probe.check(f"the wrapper {', '.join(stack.wrappers)}")
 
 
-def _executed(trace: Trace, env: Any) -> list[Any]:
+def executed_actions(trace: Trace, env: Any) -> list[Any]:
     """The episode's actions, as far as they are in the simulator's own form."""
     actions = []
     with contextlib.suppress(ValueError):  # a mentor's channel may have a space of its own
