@@ -136,5 +136,5 @@ def test_a_learnt_table_has_the_same_value_in_the_model_and_in_bulk(family, seed
 )
 def test_a_bound_lies_between_the_floor_and_the_estimate(returns, measure, delta):
     constraint = Constraint(measure, alpha=None if measure == "mean" else 0.3, at_least=0.5)
-    (bound,) = certify_returns(returns, constraint, delta=delta).bounds
+    (bound,) = certify_returns(returns, constraint, (0, 1), delta).bounds
     assert 0 <= bound.value <= bound.estimate + 1e-9

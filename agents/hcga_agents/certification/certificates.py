@@ -76,7 +76,11 @@ class SimulatorsPart(_Frozen):
     trials_saved: int
 
     def __str__(self) -> str:
-        r = "no correlation" if self.correlation is None else f"correlation {self.correlation:.2f}"
+        r = (
+            "constant scores on one side"
+            if self.correlation is None
+            else f"correlation {self.correlation:.2f}"
+        )
         effect = "saved" if self.trials_saved >= 0 else "cost"
         return (
             f"the simulator, with {r} and {self.n_pool:,} further tasks, {effect} about "

@@ -15,6 +15,7 @@ from hcga_agents.certification.safe_regions import propose_region
 from hcga_agents.certification.safety_test import SafetyTest
 from hcga_agents.evaluation.config import EvalConfig, Resources
 from hcga_agents.evaluation.evaluate import DEFAULT_TASKS
+from hcga_agents.evaluation.pairs import unwrapped
 from hcga_agents.evaluation.setting import Setting
 from hcga_agents.evaluation.split import TaskSplit
 from hcga_envs import Family
@@ -122,6 +123,7 @@ def certify(
     split = TaskSplit.of(
         built, n_tasks, seed, tasks, independent, "certify", share.attempt if share else None
     )
+    policy, wrap = unwrapped(policy, wrap)
     config = EvalConfig(
         split.family,
         gamma=gamma,

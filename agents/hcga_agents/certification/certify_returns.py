@@ -17,12 +17,10 @@ from hcga_agents.certification.criteria import Criterion
 from hcga_agents.certification.judging import judge
 from hcga_agents.certification.measurements import (
     ARGUMENTS,
-    Measurements,
     Range,
-    matched,
-    read_beside,
     read_measurements,
 )
+from hcga_agents.certification.pairing import Pairing
 from hcga_agents.certification.real_system import with_simulator
 from hcga_agents.stats.draws import Draws
 from hcga_envs.checks import interval, unknown
@@ -151,18 +149,13 @@ def certify_returns(
         raise ValueError("this log holds sampled episodes, not expectations: leave out exact=")
     if exact and (counts.max() > 1 or own.unequal):
         raise ValueError("exact=True takes one value for each task: its expectation")
+    pairing = Pairing(own, given, constraints, limits, options)
     if baseline is not None:
-        parts.append(
-            _paired(own, read_beside("the baseline", baseline, constraints, limits, options))
-        )
+        parts.append(pairing.baseline(baseline))
     if simulated is not None or simulated_pool is not None:
         if baseline is not None or simulated is None:
             raise ValueError("a simulator's pool needs simulated=, and goes without baseline=")
-        anything = constraints, dict.fromkeys(limits, UNBOUNDED), options
-        pool = (
-            None if simulated_pool is None else read_beside("the pool", simulated_pool, *anything)
-        )
-        parts += _simulators(own, read_beside("the simulator", simulated, *anything), pool)
+        parts += pairing.simulator(simulated, simulated_pool)
     level, share = spend(delta)
 
     def test(constraint: Constraint) -> Bound:
@@ -206,33 +199,6 @@ def certify_returns(
     paths = {k: Path(x) for k, x in files.items() if isinstance(x, str | os.PathLike)}
     certificate.log_options.update(paths | options)
     return certificate
-
-
-def _paired(own: Measurements, baseline: Measurements) -> Measurements:
-    theirs = baseline.take(matched("the baseline", own, baseline))
-    if len(baseline.counts) != len(own.counts) or not np.array_equal(theirs.counts, own.counts):
-        raise ValueError(
-            "the policy and its baseline must have the same draws, with as many episodes"
-        )
-    return theirs
-
-
-def _simulators(
-    own: Measurements, simulated: Measurements, pool: Measurements | None
-) -> list[Measurements]:
-    """The simulator's values on the real trials' tasks, and on its pool."""
-    places, n = matched("the simulator", own, simulated), len(own.counts)
-    if sorted(places) != list(range(n)):
-        raise ValueError(
-            f"the real trials must be on the simulator's first {n} draws, with none left out: "
-            "choosing which tasks to try would void the bound"
-        )
-    if pool is None and len(simulated.counts) == n:
-        raise ValueError("give simulated_pool=, the simulator's values on many other tasks")
-    pool = pool or simulated.take(range(n, len(simulated.counts)))
-    if len({*simulated.counts.tolist(), *pool.counts.tolist()}) > 1:
-        raise ValueError("the simulator must play as many episodes on every task, its pool's too")
-    return [simulated.take(places), pool]
 
 
 def _with_missing(criterion: Criterion, draws: Draws, missing: int) -> Draws:

@@ -20,6 +20,7 @@ from hcga_envs.core.arrays import Floats
 from hcga_wrappers.core.risk import conditional_value_at_risk, value_at_risk
 
 TASK_LEVEL = 0.1  # η: how often one task's own lower bound may be wrong
+_TIE = 1e-6  # a relative difference that single precision alone could make
 _GRID_SHARE = 1 / 16  # a typical pivot's share of δ, for forecasts
 _SHIFTS = {
     "likelihood_ratio": [float(f"{ratio:.3g}") for ratio in np.geomspace(1.02, 1000, 70)],
@@ -119,12 +120,14 @@ class Criterion:
         constraint = self.constraint
         values = draws.within(*self.value_range, f"the {constraint.signal}").values
         if baseline is not None:
-            values = (
-                values
-                - baseline.within(*self.value_range, f"the baseline's {constraint.signal}").values
-            )
-        if constraint.measure == "win_rate":
-            values = (1 + np.sign(values if constraint.signal.endswith("return") else -values)) / 2
+            theirs = baseline.within(
+                *self.value_range, f"the baseline's {constraint.signal}"
+            ).values
+            if constraint.measure == "win_rate":
+                gains = values - theirs if constraint.signal.endswith("return") else theirs - values
+                values = np.where(np.isclose(values, theirs, _TIE, 0), 0.5, gains > 0)
+            else:
+                values = values - theirs
         return Draws(values.clip(*constraint.clip) if constraint.clip else values, draws.counts)
 
     def samples(self, draws: Draws) -> Draws:

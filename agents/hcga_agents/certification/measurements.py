@@ -23,7 +23,7 @@ ARGUMENTS = {
     "cost": ("costs", "cost_range"),
     "queries": ("queries", "query_range"),
 }
-_FOR_ARRAYS_TOO = "counts_ignore_outcomes", "one_policy"
+FOR_ARRAYS_TOO = "counts_ignore_outcomes", "one_policy"
 _NAMES_A_DRAW = re.compile(
     r"draw|task_id|episodes?|copy|log|stream|round|(\w+_)?(run|seed)\w*"
     r"|(robot|car|vehicle|device|task|env|sim|world)_\w+"
@@ -79,8 +79,8 @@ def read_measurements(
     returns, others = given.get("return"), [given.get("cost"), given.get("queries"), labels]
     if (frame := _frame_of_series(given)) is not None:
         returns, others = frame, [labels]
-    if (table := _as_table(returns, list(limits), options)) is None:
-        for name in (k for k, value in options.items() if value and k not in _FOR_ARRAYS_TOO):
+    if (table := as_table(returns, list(limits), options)) is None:
+        for name in (k for k, value in options.items() if value and k not in FOR_ARRAYS_TOO):
             raise ValueError(
                 f"{name} needs a file or a DataFrame of episodes, with a column named 'return' "
                 "or named by return_column="
@@ -106,53 +106,6 @@ def read_measurements(
         table.sampled or chosen.stopped or of_accounts,
     )
     return _evened(measured, table.declared.counts_ignore_outcomes and not chosen.missing)
-
-
-def read_beside(
-    name: str,
-    source: Any,
-    constraints: Sequence[Constraint],
-    limits: Mapping[str, Range],
-    options: dict[str, Any],
-) -> Measurements:
-    """Read a baseline's or a simulator's values: an array, arrays by signal, a table or a file."""
-    by_signal = isinstance(source, Mapping) and source and source.keys() <= ARGUMENTS.keys()
-    try:
-        if (table := None if by_signal else _as_table(source, list(limits), options)) is not None:
-            measured = read_measurements({"return": table}, constraints, limits, options)
-        elif by_signal or len(limits) == 1:
-            plain = {k: v if k in _FOR_ARRAYS_TOO else None for k, v in options.items()}
-            given = source if by_signal else dict.fromkeys(limits, source)
-            plain |= _options_for_series(given, options)
-            measured = read_measurements(given, constraints, limits, plain)
-        else:
-            raise ValueError(f"give the values of each signal, as {{{next(iter(limits))!r}: …, …}}")
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from None
-    if measured.missing or measured.stopped or measured.candidates > 1:
-        raise ValueError(
-            f"{name} must be a whole table of one policy's episodes, with a draw column"
-        )
-    return measured
-
-
-def matched(name: str, own: Measurements, other: Measurements) -> list[int]:
-    """For each of our draws, the same one among the other's: by label, or else by position."""
-    if own.missing or own.stopped:
-        raise ValueError(f"a run that was stopped midway cannot be paired with {name}")
-    if own.labels is None or other.labels is None:
-        if len(other.counts) != len(own.counts):
-            raise ValueError(
-                f"{name} has {len(other.counts)} draws, for {len(own.counts)}: give a row for "
-                "each, in order"
-            )
-        return list(range(len(own.counts)))
-    places = {label: index for index, label in enumerate(other.labels)}
-    for label in (each for each in own.labels if each not in places):
-        raise ValueError(
-            f"{name} lacks draw {label}: dropping unmatched draws would void the bound"
-        )
-    return [places[label] for label in own.labels]
 
 
 def _evened(measured: Measurements, counts_ignore_outcomes: bool) -> Measurements:
@@ -199,7 +152,7 @@ def _indexes(given: Mapping[str, Any]) -> list[Any]:
     return [each.index for each in given.values() if pd and isinstance(each, pd.Series)]
 
 
-def _options_for_series(given: Mapping[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+def options_for_series(given: Mapping[str, Any], options: dict[str, Any]) -> dict[str, Any]:
     """Of what was said of the main table's draws, what also applies to these Series."""
     if _frame_of_series(given) is None:
         return {}
@@ -213,7 +166,7 @@ def _options_for_series(given: Mapping[str, Any], options: dict[str, Any]) -> di
     }
 
 
-def _as_table(returns: Any, signals: list[str], options: dict[str, Any]) -> "LogTable | None":
+def as_table(returns: Any, signals: list[str], options: dict[str, Any]) -> "LogTable | None":
     """Tell a table with a row for each episode from values[task, episode]."""
     is_path = isinstance(returns, str | os.PathLike)
     if not is_path and "pandas" not in sys.modules:  # no table, and pandas is slow to import

@@ -17,6 +17,7 @@ from hcga_agents.certification.safety_test import SafetyTest
 from hcga_agents.certification.version_1 import Version1Evaluator, version_1_family
 from hcga_agents.evaluation.config import EvalConfig, Resources
 from hcga_agents.evaluation.evaluator import Evaluator
+from hcga_agents.evaluation.pairs import unwrapped
 from hcga_agents.evaluation.setting import Setting
 from hcga_agents.evaluation.split import MAX_TASKS, TaskSplit
 from hcga_envs import Family
@@ -130,6 +131,7 @@ def procedure_of(
         raise ValueError(
             "the certificate is damaged: it lacks its family, policy, seed or discount"
         )
+    policy, wrap = unwrapped(policy, wrap)
     if policy is None:
         raise ValueError(
             "No Solution Found keeps no policy, so there is none to replay"

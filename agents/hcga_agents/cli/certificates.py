@@ -69,6 +69,7 @@ def certify(
     family: str | None = None,
     *,
     baseline: str | None = None,
+    baseline_normalizer: Path | None = None,
     normalizer: Path | None = None,
     frame_stack: int | None = None,
     claim: Claim | None = None,
@@ -91,6 +92,7 @@ def certify(
         family: An id from `hcga list`, or any Gymnasium id.
         baseline: A policy to compare with, or with --returns its log. The claim is then on the
             difference.
+        baseline_normalizer: The baseline's own --normalizer.
         normalizer: The VecNormalize file that was saved with a zip. It runs code too. By default,
             that of its RL Zoo run.
         frame_stack: The size of a zip's VecFrameStack. By default, as its RL Zoo run says.
@@ -149,6 +151,7 @@ def certify(
             saved = Path(policy) if Path(policy).exists() else policy
             again = options.replay_options(family, saved, running.wrap, running.mentor, baseline)
             again |= {"normalizer": normalizer, "frame_stack": frame_stack}
+            again["baseline_normalizer"] = baseline_normalizer
             if Path(policy).suffix in (".pt", ".pth"):  # a pickle may name a module of this folder
                 again["modules_in"] = Path.cwd()
             certificate = hcga_agents.certify(
@@ -156,7 +159,7 @@ def certify(
                 (world or World()).family(family),
                 constraints,
                 delta=claim.level(),
-                baseline=load_saved_policy(baseline) if baseline else None,
+                baseline=load_baseline(baseline, baseline_normalizer),
                 ranges=ranges,
                 largest_shift=largest_shift,
                 **running.arguments(),
@@ -178,6 +181,7 @@ def replay(
     *,
     policy: str | None = None,
     baseline: str | None = None,
+    baseline_normalizer: Path | None = None,
     normalizer: Path | None = None,
     frame_stack: int | None = None,
     wrap: str | None = None,
@@ -195,6 +199,7 @@ def replay(
         certificate: The file, or the folder that holds it.
         policy: As for certify. By default, the policy saved beside the certificate.
         baseline: As for certify.
+        baseline_normalizer: As for certify.
         normalizer: As for certify.
         frame_stack: As for certify.
         wrap: As for certify.
@@ -231,7 +236,7 @@ def replay(
     if video:
         raise ValueError("say which episode to film, with --episode")
     data = dataclasses.asdict(logged) if logged and logged.returns else {}
-    code["baseline"] = load_saved_policy(baseline) if baseline and not data else baseline
+    code["baseline"] = baseline if data else load_baseline(baseline, baseline_normalizer)
     result = hcga_agents.replay(recorded, loaded, **code, **data)
     if edited:
         check_fields(edited, result.certificate)  # only the replay knows μ's and a task's fields
@@ -302,6 +307,14 @@ def _print_episode(episode: Any, as_json: bool) -> None:
     else:
         print(f"{episode.task}, seed {episode.seed}")
         print(", ".join(f"{name} {total:.10g}" for name, total in totals.items()))
+
+
+def load_baseline(name: str | None, normalizer: Path | None) -> Any:
+    try:
+        return load_saved_policy(name, normalizer) if name else None
+    except ValueError as error:
+        advice = str(error).replace("--normalizer", "--baseline-normalizer")
+        raise ValueError(f"the baseline: {advice}") from error
 
 
 def load_mentor(name: str | None) -> Any:

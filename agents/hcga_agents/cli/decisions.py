@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from hcga_agents.cli import options
-from hcga_agents.cli.certificates import Running, load_saved_policy
+from hcga_agents.cli.certificates import Running, load_baseline, load_saved_policy
 from hcga_agents.cli.options import DONE, NOT_CERTIFIED, Claim, Json, Range, World
 from hcga_agents.io.files import REPORT
 from hcga_agents.io.output_folders import optional_folder
@@ -20,6 +20,7 @@ def choose(
     /,
     *candidates: str,
     baseline: str | None = None,
+    baseline_normalizer: Path | None = None,
     claim: Claim | None = None,
     world: World | None = None,
     running: Running | None = None,
@@ -35,6 +36,7 @@ def choose(
         candidates: Policies, as for certify. Give one that needs a normaliser as module:name,
             unless it is of an RL Zoo run.
         baseline: As for certify.
+        baseline_normalizer: As for certify.
         value_range: As for certify.
         cost_range: As for certify.
         out: A folder for the table, and for the certificate, its episodes and its page.
@@ -51,7 +53,7 @@ def choose(
             (world or World()).family(family),
             claim.constraints(),
             delta=claim.level(),
-            baseline=load_saved_policy(baseline) if baseline else None,
+            baseline=load_baseline(baseline, baseline_normalizer),
             ranges={signal: ends for signal, ends in declared.items() if ends},
             **_without(running, "within", "reproducible"),
         )
@@ -61,9 +63,9 @@ def choose(
                 tested = str(choice.name or choice.table["verdict"].eq("refused").idxmax())
                 saved = Path(tested) if Path(tested).exists() else tested
                 code = running.wrap, running.mentor, baseline
-                write_certificate(
-                    choice.certificate, folder, options.replay_options(family, saved, *code)
-                )
+                again = options.replay_options(family, saved, *code)
+                again["baseline_normalizer"] = baseline_normalizer
+                write_certificate(choice.certificate, folder, again)
                 folder.add({_CANDIDATES: lambda path: path.write_bytes(as_csv(table))})
         finally:  # a full disk must not lose the verdict
             if as_json:

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from hcga_agents.cli.certificates import load_saved_policy
+from hcga_agents.cli.certificates import load_baseline
 from hcga_agents.cli.options import (
     DONE,
     NOT_CERTIFIED,
@@ -25,6 +25,7 @@ def train(
     claim: Claim | None = None,
     world: World | None = None,
     baseline: str | None = None,
+    baseline_normalizer: Path | None = None,
     n_tasks: int = 400,
     seed: int | None = None,
     train_fraction: float | None = None,
@@ -42,6 +43,7 @@ def train(
     Args:
         family: An id from `hcga list`.
         baseline: A policy to improve on, as for certify. The claim is then on the difference.
+        baseline_normalizer: As for certify.
         n_tasks: How many tasks to draw, for training and testing together.
         seed: By default a fresh one, which the certificate records.
         train_fraction: The share of tasks to train on. By default it is chosen along the way.
@@ -63,7 +65,7 @@ def train(
             n_tasks,
             claim.level(),
             seed,
-            baseline=load_saved_policy(baseline) if baseline else None,
+            baseline=load_baseline(baseline, baseline_normalizer),
             learner=load_object(learner) if learner else None,
             device=device,
             train_fraction=train_fraction,
@@ -74,7 +76,8 @@ def train(
         )
         try:
             if folder:
-                result.write(folder, replay_options(family, baseline=baseline))
+                again = replay_options(family, baseline=baseline)
+                result.write(folder, again | {"baseline_normalizer": baseline_normalizer})
         finally:  # a full disk must not lose the verdict, nor a closed pipe the files
             print_verdict(result.certificate, str(result), as_json)
     if folder:

@@ -6,6 +6,7 @@ from typing import Any
 import hcga_envs
 from hcga_agents.evaluation.config import EvalConfig, Resources
 from hcga_agents.evaluation.evaluator import Evaluator
+from hcga_agents.evaluation.pairs import unwrapped
 from hcga_agents.evaluation.samples import Samples
 from hcga_agents.evaluation.setting import Setting
 from hcga_agents.evaluation.split import TaskSplit
@@ -78,6 +79,7 @@ def evaluate(
     built = hcga_envs.family(family, **(env_kwargs or {}))
     n_tasks = DEFAULT_TASKS if n_tasks is None and not independent else n_tasks
     split = TaskSplit.of(built, n_tasks, seed, tasks, independent, "evaluate")
+    policy, wrap = unwrapped(policy, wrap)
     config = EvalConfig(
         split.family,
         gamma=gamma,

@@ -14,7 +14,7 @@ from hcga_wrappers.policies.protocol import Policy
 
 @dataclass(frozen=True)
 class Wrapped:
-    """A policy with wrappers of its own, as a baseline or as one of `choose`'s candidates.
+    """A policy with wrappers of its own, for a baseline or one of `choose`'s candidates.
 
     Attributes:
         policy: any that `certify` takes.
@@ -69,6 +69,11 @@ class Evaluators(contextlib.ExitStack):
             theirs = self.baseline.sample(tasks, episodes, key, start, exact)
         self.baseline.make_room()
         return replace(samples, baseline=theirs)
+
+
+def unwrapped(policy: Any, wrap: Any) -> tuple[Any, Any]:
+    """A policy and its `wrap`, whether or not they came as one."""
+    return (policy.policy, policy.wrap) if isinstance(policy, Wrapped) else (policy, wrap)
 
 
 @contextlib.contextmanager

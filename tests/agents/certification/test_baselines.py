@@ -145,3 +145,32 @@ def test_the_pages_command_replays_a_comparison_of_logs(tmp_path, capsys):
     command = page[page.index("hcga replay") :].partition("<")[0]
     assert main(shlex.split(command)[1:]) == 0
     assert "The replay matches" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("form", ["series by draw", "series", "table without draws"])
+def test_sorting_two_pandas_logs_does_not_pair_their_ranks(form):
+    values = np.random.default_rng(0).random((2, 200))
+    tables = [pd.DataFrame({"draw": range(200), "return": x}).sort_values("return") for x in values]
+    new, old = {
+        "series by draw": [table.set_index("draw")["return"] for table in tables],
+        "series": [table["return"] for table in tables],
+        "table without draws": [table[["return"]] for table in tables],
+    }[form]
+    claim, rows = Constraint("win_rate", at_least=0.6), form.startswith("table")
+    (bound,) = certify_returns(new, claim, baseline=old, every_row_is_a_draw=rows).bounds
+    assert bound.estimate == pytest.approx((values[0] > values[1]).mean())
+
+
+def test_a_bare_array_is_not_taken_for_the_baselines_costs():
+    claim, costs = Constraint(signal="cost", at_most=0), {"costs": [0.3] * 99, "cost_range": (0, 1)}
+    with pytest.raises(ValueError, match="say which signal"):
+        certify_returns([0.6] * 99, claim, baseline=[0.5] * 99, **costs)
+    old = {"return": [0.5] * 99, "cost": [0.1] * 99}
+    (bound,) = certify_returns([0.6] * 99, claim, baseline=old, **costs).bounds
+    assert bound.estimate == pytest.approx(0.2)
+
+
+def test_rounding_wins_nothing():
+    scores = np.array([0.1, 0.3, 0.6, 0.8] * 20)
+    claim = Constraint("win_rate", at_least=0.6)
+    assert certify_returns(scores.astype("f4"), claim, baseline=scores).bounds[0].estimate == 0.5

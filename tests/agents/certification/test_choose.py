@@ -69,3 +69,9 @@ def test_the_command_writes_a_table_and_a_certificate_that_replays(tmp_path, mon
     assert pd.read_csv("out/candidates.csv")["verdict"].tolist() == ["not tested", "certified"]
     assert main(["replay", "out", "--policy", "round.npz"]) == 0
     assert main(f"{command} 0.99 --out none".split()) == 3
+
+
+def test_a_winner_with_its_own_wrappers_replays():
+    flat = Wrapped(lambda one_hot: ROUND[one_hot.argmax()], gym.wrappers.FlattenObservation)
+    choice = choose({"flat": flat}, CLIFF, Constraint(at_least=0.7), 100, seed=0)
+    assert choice and replay(choice.certificate, choice.policy)

@@ -68,3 +68,13 @@ def test_the_trials_saved_do_not_count_an_unlucky_sample():
     )
     saved = [each.bounds[0].simulator.trials_saved for each in (usual, unlucky)]
     assert saved[1] == pytest.approx(saved[0], rel=0.1)
+
+
+def test_the_two_tables_may_differ_in_order_and_layout():
+    claim = Constraint(at_least=0.5)
+    simulated = pd.DataFrame({"draw": range(10_060), "return": [*REAL, *POOL]})
+    shuffled = simulated.sample(frac=1, random_state=0)
+    options = {"return_column": "score", "every_row_is_a_draw": True, "simulated": shuffled}
+    found = certify_returns(pd.DataFrame({"score": REAL}), claim, **options)
+    plain = certify_returns(REAL, claim, simulated=REAL, simulated_pool=POOL)
+    assert found.bounds[0].value == pytest.approx(plain.bounds[0].value)
