@@ -19,7 +19,13 @@ from hcga_agents.io.output_folders import output_folder
 
 TRAIN = "train hcga/Cliff-v0 --at-least 0.5 --n-tasks 100 --seed 0"
 CLAIM = "--at-least 0 --n-tasks 5 --seed 0"
-RESULTS = ["certificate.html", "certificate.json", "episodes.csv", "policy.png", "policy.safetensors"]
+RESULTS = [
+    "certificate.html",
+    "certificate.json",
+    "episodes.csv",
+    "policy.png",
+    "policy.safetensors",
+]
 WORLD = """
 import os, gymnasium as gym, hcga_envs
 class World(gym.Env):
