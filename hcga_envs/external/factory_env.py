@@ -24,6 +24,7 @@ from hcga_envs.external.mujoco_physics import offscreen_mujoco
 from hcga_envs.external.skipped_steps import CountedStep, count_skipped_costs
 
 _MOST_AHEAD = 256
+_FAR_AHEAD = 3**80  # odd, since PCG64's streams resemble each other a power of 2 apart
 
 
 class EpisodeDefinition(Protocol):
@@ -178,7 +179,13 @@ class FactoryEnv(TaskEnv):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         """Options other than "task" go to `inner`."""
         self._options = (options and {k: v for k, v in options.items() if k != "task"}) or None
-        return super().reset(seed=seed, options=options)
+        first = super().reset(seed=seed, options=options)
+        if seed is not None:
+            # Wrappers draw from our np_random, and must not repeat the draws of `inner`, which may
+            # have the same seed.
+            bits: Any = self.np_random.bit_generator
+            bits.advance(_FAR_AHEAD)
+        return first
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         inner, price = self._running("step"), self.family.definition.cost

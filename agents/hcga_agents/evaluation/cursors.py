@@ -24,8 +24,11 @@ from hcga_envs.external.factory_family import FactoryFamily
 from hcga_wrappers.policies.protocol import row_of
 
 _PLAYED = 3  # unseeded episodes that are played out; later ones are only begun
-_AGES = (2, 3, 4, 10, 30, 100, 300, 1000)
-_SEEDS = 16  # two samples of this size from one law fail to overlap once in 3 × 10⁸
+_AGES = (2, 3, 4, 10, 19, 30, 100, 300, 1000)
+_WATCHED = (2, 3, *range(9, 101, 7))  # ages at which attributes are read
+_TRIES = 4
+_SAMPLES = (32, 64, 128, 256)  # of each age, for as long as they look unlike
+_UNLIKE, _SURE = 0.1, 1e-8
 _ROUNDING = 1e-6
 _STOCK = ("minigrid.", "highway_env.")
 
@@ -77,8 +80,11 @@ class _Loop:
     def check(self, name: str, ages: list[int]) -> None:
         suspects, found = list[str](), None
         with contextlib.suppress(Exception):  # it may insist on a seed, or on finished episodes
-            if suspects := self._suspects():
-                found = next((age for age in self._changes(ages) if self._is_no_luck(age)), None)
+            if suspects := self._suspects(ages[-1]):
+                changed = sorted({x for seed in range(_TRIES) for x in self._changes(ages, seed)})
+                # A pass or a failure can hide a change, so later ages are tried too.
+                tried = [age for age in ages if age in changed or (changed and age > _PLAYED + 1)]
+                found = next((age for age in tried if self._is_no_luck(age)), None)
         if found:
             raise Mismatch(
                 f"{name} carries something from one episode to the next that a seeded reset "
@@ -88,48 +94,55 @@ class _Loop:
                 "recorded data, from self.np_random in reset(), or make it a parameter of μ"
             )
 
-    def _suspects(self) -> list[str]:
-        """Name the attributes that every seeded reset restores, and unseeded ones move."""
-        seeded, later = list[dict[Path, Any]](), list[dict[Path, Any]]()
-        for index, seed in enumerate((0, None, None, 1, 2, 3)):
-            obs = self._begin(seed, index)
-            (later if seed is None else seeded).append(state_by_path(self._env()))
-            if index < _PLAYED:
+    def _suspects(self, oldest: int) -> list[str]:
+        """Name the attributes that a seeded reset restores, and that unseeded ones carry on."""
+        obs = self._begin(0, 0)
+        seeded, later = state_by_path(self._env()), list[dict[Path, Any]]()
+        for age in range(1, min(oldest, _WATCHED[-1]) + 1):
+            if age <= _PLAYED:
                 self._finish(obs)
+            if age == 1 or age in _WATCHED:  # with the same luck, so that only the past differs
+                obs = self._begin(None, 1)
+                later.append(state_by_path(self._env()))
+                Generators.held_by(self._env(), besides=self._shared).seed(2**17 + age)
+            else:
+                with contextlib.suppress(Exception):
+                    self._reset(None, age)
+        self._begin(0, 0)
+        again = state_by_path(self._env())
         # What lies beneath wrappers is ours, and is seeded at every reset.
         ours = [way for way, each in paths_from(self._env(), code=True) if type(each) is Meter]
         paths = (
             path
-            for path, value in seeded[0].items()
+            for path, value in seeded.items()
             if not any(path[: len(way)] == way for way in ours)
             if value is None  # an iterator, whose place is hidden
-            or (
-                all(each.get(path) == value for each in seeded)
-                and any(each.get(path) != value for each in later)
-            )
+            or (again.get(path) == value and any(x.get(path) != later[0].get(path) for x in later))
         )
         names = (next((s for s in path[::-1] if isinstance(s, str)), "") for path in paths)
         return sorted(set(names), key=lambda name: (name.startswith("_"), name))
 
-    def _changes(self, ages: list[int]) -> list[int]:
+    def _changes(self, ages: list[int], seed: int) -> list[int]:
         """The ages at which an episode goes otherwise than the first would with the same luck."""
-        firsts = [self._after(0, 1, age) for age in ages]
-        self._rewind(0)
+        lucks = [age * _TRIES + seed for age in ages]
+        firsts = [self._after(seed, 1, luck) for luck in lucks]
+        self._rewind(seed)
         return [
             age
-            for age, first in zip(ages, firsts, strict=True)
-            if _apart([first], [self._at(age, age)])
+            for age, luck, first in zip(ages, lucks, firsts, strict=True)
+            if not np.allclose(first, self._at(age, luck), _ROUNDING, 0)
         ]
 
     def _is_no_luck(self, age: int) -> bool:
-        """Whether it is so for any seed. A cursor into what the seed drew or keyed is only luck."""
-        first, later = [], []
-        for seed in range(1, _SEEDS + 1):
-            first.append(self._after(seed, 1, age))
-            later.append(self._after(seed, age, age))
-            if not _apart(first, later):
-                return False
-        return True
+        """Whether their laws differ too. A cursor into what the seed drew or keyed is only luck."""
+        first, later = list[Floats](), list[Floats]()
+        for size in _SAMPLES:
+            for seed in range(2 * len(first), 2 * size, 2):
+                first.append(self._finish(self._begin(seed, seed)))
+                later.append(self._after(seed + 1, age, seed + 1))
+            if not _SURE < (chance := _chance_if_alike(first, later)) < _UNLIKE:
+                break
+        return chance <= _SURE
 
     def _after(self, seed: int, age: int, luck: int) -> Floats:
         self._rewind(seed)
@@ -175,8 +188,13 @@ def _weigh(value: Any) -> float:
     return float(np.sum(numbers / np.arange(1, numbers.size + 1), where=np.isfinite(numbers)))
 
 
-def _apart(first: list[Floats], second: list[Floats]) -> bool:
-    """Whether some total is larger in all episodes of one group than in any of the other."""
-    a, b = np.array(first), np.array(second)
-    gap = np.maximum(a.min(0) - b.max(0), b.min(0) - a.max(0))
-    return bool((gap > _ROUNDING * np.maximum(abs(a), abs(b)).max(0)).any())
+def _chance_if_alike(first: list[Floats], second: list[Floats]) -> float:
+    """The least p-value of rank tests on each total's level, and on its spread."""
+    from scipy.stats import mannwhitneyu  # slow to import, and seldom needed
+
+    totals = np.array(first + second, np.float32)  # so that rounding makes no difference
+    totals = np.hstack([totals, abs(totals - np.median(totals, axis=0))])
+    totals = totals[:, np.ptp(totals, axis=0) > 0]
+    if not totals.size:
+        return 1.0
+    return float(mannwhitneyu(totals[: len(first)], totals[len(first) :]).pvalue.min())

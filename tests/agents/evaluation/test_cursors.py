@@ -74,3 +74,40 @@ def test_a_wrappers_schedule_is_refused_only_if_it_matters(family):
         evaluate(lambda obs: 0, family, 20, 0, wrap=Ramp)
     plain, counted = (evaluate(lambda obs: 0, family, 20, 0, wrap=w) for w in (None, Counts))
     assert np.array_equal(plain.lengths, counted.lengths)
+
+
+class Wandering(gym.Env):
+    """Each reset moves `level` at random from where it was, and a seed puts it back."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+
+    def __init__(self, move):
+        self.move = move
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.level = self.move(0.0 if seed is not None else self.level, self.np_random, seed)
+        return 0, {}
+
+    def step(self, action):
+        return 0, float(np.exp(-(self.level**2))), True, False, {}
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        lambda level, rng, seed: level + rng.normal(0, 0.05),
+        lambda level, rng, seed: 1 - level if seed is None and rng.random() < 0.3 else level,
+    ],
+    ids=["random walk", "two regimes"],
+)
+def test_a_random_schedule_that_a_seed_rewinds_is_refused(move):
+    with pytest.raises(ValueError, match="seeded reset rewinds"):
+        evaluate(lambda obs: 0, register(lambda: Wandering(move)), 100, seed=0)
+
+
+def test_a_walk_that_starts_from_its_own_long_run_law_is_played():
+    def move(level, rng, seed):
+        return rng.normal() if seed is not None else 0.6 * level + 0.8 * rng.normal()
+
+    assert len(evaluate(lambda obs: 0, register(lambda: Wandering(move)), 100, seed=0)) == 100

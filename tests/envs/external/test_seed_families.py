@@ -5,6 +5,7 @@ from minigrid.core.mission import MissionSpace
 from stable_baselines3 import PPO
 
 import hcga_envs
+from hcga_agents import evaluate
 from hcga_envs.adapters import SB3VecEnv
 from hcga_envs.external.missions import adapt_minigrid
 
@@ -93,3 +94,18 @@ def test_a_bad_definition_names_the_cause():
         hcga_envs.define_family(3, return_range=(0, 1))
     with pytest.raises(TypeError, match="horizn"):
         hcga_envs.define_family("CartPole-v1", return_range=(0, 1), horizn=9)
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "hcga/CartPole-v0"])
+def test_a_wrappers_draws_are_independent_of_the_envs(name):
+    pairs = {}
+
+    class Peek(gym.Wrapper):
+        def reset(self, **options):
+            obs, info = self.env.reset(**options)
+            pairs[float(obs[0])] = self.np_random.random()
+            return obs, info
+
+    evaluate(lambda obs: 0, name, 400, seed=0, wrap=Peek)
+    # Four standard errors: a false alarm once in 15,000.
+    assert abs(np.corrcoef(list(pairs), list(pairs.values()))[0, 1]) < 4 / len(pairs) ** 0.5
