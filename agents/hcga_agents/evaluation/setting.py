@@ -128,6 +128,7 @@ class Setting:
             deterministic=config.deterministic,
             has_masks=self._stack.has_masks,
             wrappers=wrappers,
+            wrapper_names=self.wrappers,
             example=example,
             layers=layers,
             native_batches=config.plays_natively(audited=True),

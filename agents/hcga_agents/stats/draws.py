@@ -162,6 +162,8 @@ class OutOfRange(ValueError):
 
     def __str__(self) -> str:
         _, what, (low, high), where = self.args
+        if what.endswith(" nan"):
+            return f"{where} has {what}, as a missing value or None would give: it must be a number"
         return (
             f"{where} has {what}, which is not in the declared range [{low:g}, {high:g}]: declare "
             "a range that every episode obeys; dropping or clipping values would void the bound"

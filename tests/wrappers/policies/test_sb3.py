@@ -263,3 +263,13 @@ def test_a_hook_that_mixes_rows_is_played_alone():
     batched = evaluate(model, "CartPole-v1", 8, 0)
     alone = evaluate(lambda obs: model.predict(obs, deterministic=True)[0], "CartPole-v1", 8, 0)
     assert (batched["return"] == alone["return"]).all()
+
+
+def test_giving_one_of_trainings_wrappers_does_not_excuse_another():
+    def clipped(env):
+        return gym.wrappers.ClipReward(env, 0, 1)
+
+    model = PPO("MlpPolicy", clipped(gym.wrappers.TransformAction(Echo(), abs, None)))
+    with pytest.raises(ValueError, match="behind TransformAction"):
+        evaluate(model, ECHO, 3, wrap=clipped)
+    assert len(evaluate(model, ECHO, 3, wrap=lambda env: gym.Wrapper(clipped(env)))) == 3

@@ -27,6 +27,7 @@ class Interface:
         has_masks: the env says which actions are allowed.
         native_batches: the env steps a whole batch in one call, so even a function gains by one.
         wrappers: whatever stands between the simulator and the policy.
+        wrapper_names: those of the wrappers that `wrap` put on.
         layers: the classes of the env, of its wrappers and of what they hold.
         example: gives a first observation as the simulator makes it and as the policy sees it.
             A mentor has none, and is never given a batch.
@@ -38,6 +39,7 @@ class Interface:
     deterministic: bool = True
     has_masks: bool = False
     wrappers: Any = None
+    wrapper_names: Collection[str] = ()
     example: Callable[[], tuple[Any, Any]] | None = None
     native_batches: bool = False
     layers: Collection[type] = ()

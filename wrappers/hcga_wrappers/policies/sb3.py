@@ -1,6 +1,7 @@
 """A Stable-Baselines3 or sb3-contrib model, with its normaliser and its frame stack."""
 
 import copy
+import itertools
 import operator
 from typing import Any
 
@@ -141,7 +142,13 @@ def frames_of(model: Any) -> int:
 
 
 def _check_wrappers(model: Any, interface: Interface) -> None:
-    if interface.wrappers or not isinstance(model, BaseAlgorithm):
+    if not isinstance(model, BaseAlgorithm):
+        return
+    trained = {type(layer).__name__ for layer in _layers(model.get_env())}
+    trained |= {name.rpartition(".")[2] for name in getattr(model, WRAPPERS, ())}
+    given = set(interface.wrapper_names)
+    # A wrapper that training lacked may stand in for one that it had. None at all says to go on.
+    if interface.wrappers and not (given and given <= trained):
         return
     present = {kind.__name__ for kind in interface.layers}
     missing = [n for n in getattr(model, WRAPPERS, ()) if n.rpartition(".")[2] not in present]
@@ -150,7 +157,8 @@ def _check_wrappers(model: Any, interface: Interface) -> None:
     if missing:
         raise ValueError(
             f"the model was trained behind {' and '.join(missing)}, which a test would leave out: "
-            "put it on one env with wrap=, or if it changes nothing, pass wrap=lambda env: env"
+            "put it on one env with wrap=, or if it changes nothing, say so by adding a bare "
+            "gymnasium.Wrapper there"
         )
 
 
@@ -196,19 +204,24 @@ def _normalizer_for(model: Any, interface: Interface, stacks_first: bool) -> Any
     return None if applied else normalizer
 
 
-def _left_out(layer: Any, interface: Interface) -> Any:
+def _layers(layer: Any) -> list[Any]:
+    """A training env and all beneath it, from the outside in."""
+    if layer is None:
+        return []
+    own = vars(layer)
+    inner = own.get("venv") or own.get("env") or own.get("envs")
+    return [layer, *_layers(inner[0] if isinstance(inner, list) else inner)]
+
+
+def _left_out(env: Any, interface: Interface) -> Any:
     """Find a wrapper of the training env whose absence no space would show."""
-    while layer is not None:
-        own = vars(layer)
-        inner = own.get("venv") or own.get("env") or own.get("envs")
-        inner = inner[0] if isinstance(inner, list) else inner
+    for layer, inner in itertools.pairwise(_layers(env)):
         if isinstance(layer, vec_env.VecEnvWrapper) and not isinstance(layer, _UNDERSTOOD):
             return layer
         if isinstance(layer, _TRANSFORMS) and type(layer) not in (*interface.layers, *_HARMLESS):
             spaces_of = operator.attrgetter("observation_space", "action_space")
             if spaces_of(layer) == spaces_of(inner):
                 return layer
-        layer = inner
     return None
 
 
