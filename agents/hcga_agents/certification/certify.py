@@ -215,9 +215,7 @@ def _with_proposed_region(procedure: Procedure, policy: Policy) -> tuple[Procedu
     if not by_seed and (region := propose_region(procedure.test, pilot, split.n - n_pilot)):
         procedure = replace(procedure, split=split.within(region, n_pilot))
         pilot = pilot.part(np.flatnonzero(region.contains(pilot.tasks)))
-    if not procedure.test.sequential:
-        procedure = procedure.tuned(pilot, procedure.split.n - n_pilot)
-    return procedure, n_pilot
+    return procedure.tuned(pilot, procedure.split.n - n_pilot), n_pilot
 
 
 def _pilot_size(procedure: Procedure) -> int:

@@ -128,13 +128,15 @@ def choose(
     built, (level, share) = hcga_envs.family(family, **(env_kwargs or {})), spend(delta)
     attempt = share.attempt if share else None
     split = TaskSplit.of(built, n_tasks, seed, None, False, "choose", attempt).for_training()
-    options: dict[str, Any] = {
-        "wrap": wrap,
-        "mentor": mentor,
-        "lifetime": lifetime,
-        "ranges": ranges or {},
-    }
-    config = EvalConfig(built, gamma=gamma, deterministic=deterministic, **options)
+    config = EvalConfig(
+        built,
+        gamma=gamma,
+        deterministic=deterministic,
+        wrap=wrap,
+        mentor=mentor,
+        lifetime=lifetime,
+        ranges=ranges or {},
+    )
     setting = Setting(config, Resources(batch_size, jobs, scheduler))
     test = SafetyTest.of(constraints, config, level, episodes_per_task, sequential)
     procedure = Procedure(setting, split, test, share).against(baseline)
@@ -171,18 +173,19 @@ class _Runner:
         with naming(f"candidate {self.name}"):
             more = procedure.measure(self._policy, procedure.split.open(self.n, n), "pilot", self.n)
         self.pilot, self.n = self.pilot + more if self.n else more, n
-        pairs = list(zip(test.criteria, test.draws(self.pilot), strict=True))
+        pairs = zip(test.criteria, test.draws(self.pilot), strict=True)
         size = procedure.split.n
         self.margin = min(
             c.statistic(c.samples(x), size, test.delta).margin(size) for c, x in pairs
         )
-        self.estimates = {str(c.constraint): c.estimate(draws) for c, draws in pairs}
         self.returns = self.pilot.mean_returns
 
+    def estimates(self) -> list[float]:
+        test = self._procedure.test
+        return [c.estimate(x) for c, x in zip(test.criteria, test.draws(self.pilot), strict=True)]
+
     def certificate(self) -> Certificate:
-        procedure = self._procedure
-        if not procedure.test.sequential:
-            procedure = procedure.tuned(self.pilot, procedure.split.n)
+        procedure = self._procedure.tuned(self.pilot, self._procedure.split.n)
         whole = replace(procedure.split, n=procedure.split.n + self.n)
         certificate = replace(procedure, split=whole).certificate(self._policy, n_pilot=self.n)
         self.verdict = "certified" if certificate else "refused"
@@ -236,7 +239,7 @@ def _table(runners: list[_Runner]) -> "pd.DataFrame":
 
     rows = [
         {"pilot tasks": x.n, "mean return": x.returns.mean()}
-        | {f"constraint {k}": value for k, value in enumerate(x.estimates.values(), 1)}
+        | {f"constraint {k}": value for k, value in enumerate(x.estimates(), 1)}
         | {"verdict": x.verdict}
         for x in runners
     ]

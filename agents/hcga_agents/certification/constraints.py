@@ -137,6 +137,13 @@ class Constraint(BaseModel):
         return self.per_task and self.clip is None and self.measure != "win_rate"
 
     @property
+    def signal_sign(self) -> int:
+        """1 if more of the signal is better, and otherwise −1. A win rate's `sign` is always 1."""
+        if self.measure != "win_rate":
+            return self.sign
+        return 1 if self.signal.endswith("return") else -1
+
+    @property
     def needs_range(self) -> bool:
         """Whether the signal's range must be declared."""
         return self.clip is None and self.measure not in ("episode_var", "win_rate")

@@ -124,7 +124,7 @@ class Criterion:
                 *self.value_range, f"the baseline's {constraint.signal}"
             ).values
             if constraint.measure == "win_rate":
-                gains = values - theirs if constraint.signal.endswith("return") else theirs - values
+                gains = constraint.signal_sign * (values - theirs)
                 values = np.where(np.isclose(values, theirs, _TIE, 0), 0.5, gains > 0)
             else:
                 values = values - theirs

@@ -50,6 +50,9 @@ class Procedure:
         return dataclasses.replace(self, test=self.test.with_model(available))
 
     def tuned(self, pilot: Samples, n_safety: int) -> Self:
+        """A sequential test has no size to tune for, and stays as it is."""
+        if self.test.sequential:
+            return self
         return dataclasses.replace(self, test=self.test.tuned(pilot, n_safety))
 
     def measure(self, policy: Policy, tasks: Sequence[Task], use: str, start: int = 0) -> Samples:

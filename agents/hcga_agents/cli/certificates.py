@@ -148,10 +148,10 @@ def certify(
             again = {}
         elif policy and family:
             running = running or Running()
-            saved = Path(policy) if Path(policy).exists() else policy
-            again = options.replay_options(family, saved, running.wrap, running.mentor, baseline)
+            again = options.replay_options(
+                family, policy, running.wrap, running.mentor, baseline, baseline_normalizer
+            )
             again |= {"normalizer": normalizer, "frame_stack": frame_stack}
-            again["baseline_normalizer"] = baseline_normalizer
             if Path(policy).suffix in (".pt", ".pth"):  # a pickle may name a module of this folder
                 again["modules_in"] = Path.cwd()
             certificate = hcga_agents.certify(

@@ -61,10 +61,9 @@ def choose(
         try:
             if folder:
                 tested = str(choice.name or choice.table["verdict"].eq("refused").idxmax())
-                saved = Path(tested) if Path(tested).exists() else tested
-                code = running.wrap, running.mentor, baseline
-                again = options.replay_options(family, saved, *code)
-                again["baseline_normalizer"] = baseline_normalizer
+                again = options.replay_options(
+                    family, tested, running.wrap, running.mentor, baseline, baseline_normalizer
+                )
                 write_certificate(choice.certificate, folder, again)
                 folder.add({_CANDIDATES: lambda path: path.write_bytes(as_csv(table))})
         finally:  # a full disk must not lose the verdict

@@ -143,18 +143,20 @@ def print_verdict(certificate: "Certificate", in_words: str, as_json: bool) -> N
 
 def replay_options(
     family: str,
-    policy: str | Path | None = None,
+    policy: str | None = None,
     wrap: str | None = None,
     mentor: str | None = None,
     baseline: str | None = None,
+    baseline_normalizer: Path | None = None,
 ) -> dict[str, Any]:
     """Return the options with which `hcga replay` finds the same family, policy and wrap."""
     code: dict[str, Any] = {"load": family.rpartition(":")[0] or None, "wrap": wrap}
     if policy:
-        code["policy"] = policy
+        code["policy"] = Path(policy) if Path(policy).exists() else policy
     for role, name in (("mentor", mentor), ("baseline", baseline)):
         if name and is_code_or_file(name):
             code[role] = Path(name) if Path(name).is_file() else name
+    code["baseline_normalizer"] = baseline_normalizer
     imports = any(isinstance(name, str) for name in code.values())
     return {**code, "modules_in": Path.cwd() if imports else None}
 

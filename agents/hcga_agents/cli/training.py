@@ -76,8 +76,10 @@ def train(
         )
         try:
             if folder:
-                again = replay_options(family, baseline=baseline)
-                result.write(folder, again | {"baseline_normalizer": baseline_normalizer})
+                again = replay_options(
+                    family, baseline=baseline, baseline_normalizer=baseline_normalizer
+                )
+                result.write(folder, again)
         finally:  # a full disk must not lose the verdict, nor a closed pipe the files
             print_verdict(result.certificate, str(result), as_json)
     if folder:

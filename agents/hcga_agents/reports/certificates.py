@@ -105,8 +105,7 @@ def _worst(certificate: Certificate, evidence: Evidence) -> list[dict[str, Any]]
     scores = _values(samples, constraint.signal).ravel()
     if samples.baseline:
         scores = scores - _values(samples.baseline, constraint.signal).ravel()
-    wins_low = constraint.measure == "win_rate" and not constraint.signal.endswith("return")
-    scores = scores * (-1 if wins_low else constraint.sign)
+    scores = constraint.signal_sign * scores
     near = np.flatnonzero(
         scores <= np.partition(scores, min(_WORST, len(scores)) - 1)[:_WORST].max()
     )

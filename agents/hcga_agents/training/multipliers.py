@@ -38,14 +38,12 @@ class LagrangeMultipliers:
             signal = STEP_SIGNALS.index(
                 WORST_AGENT_SIGNALS.get(constraint.signal, constraint.signal)
             )
-            sign = constraint.sign
             if constraint.measure == "win_rate":
                 width = np.ptp(criterion.value_range)
                 scale = return_scale / width if np.isfinite(width) else 1.0
-                sign = 1 if constraint.signal.endswith("return") else -1
             if constraint.paired:
                 cap, par = np.inf, 0.0
-            self.terms[index] = signal, sign * scale, cap, par
+            self.terms[index] = signal, constraint.signal_sign * scale, cap, par
 
     def can_help(self, index: int) -> bool:
         """A floor on the mean return asks for nothing that the learner is not already after."""
